@@ -1,8 +1,6 @@
 project:
   type: book
-  pre-render: python -m tools.copy_katex
   post-render: python -m tools.finish
-  resources: [/assets/katex/]
 
 book:
   title: Fit, Score, Shrink

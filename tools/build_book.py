@@ -1,20 +1,22 @@
 """Build the site in _book/, with no stale page."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
 
 from tools.execute import can_load, execute_stale
 from tools.frozen import Frozen, tracking_problems
+from tools.kernels import forked_kernels
 from tools.pages import QUARTO, ROOT, Page, book_pages
 
 
-def render() -> list[str]:
+def render(environment: dict[str, str]) -> list[str]:
     """Assemble the site from the executed pages, and return Quarto's warnings."""
     warnings = []
     with subprocess.Popen(
-        [QUARTO, "render"], cwd=ROOT, stderr=subprocess.PIPE, encoding="utf-8"
+        [QUARTO, "render"], cwd=ROOT, env=environment, stderr=subprocess.PIPE, encoding="utf-8"
     ) as quarto:
         for line in quarto.stderr or ():
             print(line, end="", flush=True)
@@ -41,9 +43,12 @@ def main() -> None:
     )
     strict = parser.parse_args().strict
     pages = book_pages()
-    if errors := execute_stale(pages):
-        sys.exit("\n\n".join(errors))
-    problems = [*render(), *cell_warnings(pages)]
+    # Every core has a page already, and idle BLAS threads spin.
+    own = {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    with forked_kernels(os.environ | own) as environment:
+        if errors := execute_stale(pages, environment):
+            sys.exit("\n\n".join(errors))
+        problems = [*render(environment), *cell_warnings(pages)]
     if strict:
         downloads = sorted({name for page in pages for name in page.downloads})
         problems += [f"Could not download {name}." for name in downloads if not can_load(name)]

@@ -1,11 +1,12 @@
 """Execute the pages whose output is out of date, several at a time.
 
-Quarto executes pages one by one, and again only when their own text changes. So each stale page
-is rendered here as a throwaway book of its own, and its output moved into the book's _freeze/,
-where Quarto finds it.
+Quarto executes pages one by one, and again only when their own text changes. So the stale pages
+are rendered here in small throwaway books, and their output moved into the book's _freeze/, where
+Quarto finds it.
 """
 
 import hashlib
+import math
 import os
 import shutil
 import subprocess
@@ -13,7 +14,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -33,10 +35,12 @@ INPUTS = (
     "environment.yml",
     "pyproject.toml",
 )
-MOST_WORKERS = 4
+MOST_WORKERS, MOST_IN_A_BATCH = 4, 6
+# Only the execution is wanted, so Quarto is given no text to typeset.
+_BLANK = "function Pandoc(page) return pandoc.Pandoc({}, page.meta) end"
 
 
-def execute_stale(pages: list[Page]) -> list[str]:
+def execute_stale(pages: list[Page], environment: dict[str, str] | None = None) -> list[str]:
     """Bring the output of every page up to date, and return what went wrong."""
     stale = [page for page in pages if page.freezes and not is_current(page)]
     offline = [page for page in stale if not all(map(can_load, page.downloads))]
@@ -45,8 +49,18 @@ def execute_stale(pages: list[Page]) -> list[str]:
     queue = sorted(
         set(stale) - set(offline), key=lambda page: (not page.mentions_mcmc, -len(page.text))
     )
-    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, MOST_WORKERS)) as pool:
-        return problems + [error for error in pool.map(execute, queue) if error]
+    workers = min(os.process_cpu_count() or 1, MOST_WORKERS)
+    with ThreadPoolExecutor(workers) as pool:
+        errors = pool.map(partial(execute, environment=environment), _batches(queue, workers))
+        return [*problems, *chain.from_iterable(errors)]
+
+
+def _batches(queue: list[Page], workers: int) -> Iterator[list[Page]]:
+    """Let a few pages share each start of Quarto, and fewer towards the end."""
+    while queue:
+        size = min(math.ceil(len(queue) / (2 * workers)), MOST_IN_A_BATCH)
+        yield queue[:size]
+        queue = queue[size:]
 
 
 def is_current(page: Page) -> bool:
@@ -64,7 +78,7 @@ def _stamp_file(page: Page) -> Path:
 
 def _stamp(page: Page) -> str:
     """Digest a page's inputs, and its output too, since a `git pull` can replace that."""
-    digest = hashlib.sha256(_project_settings(page).encode())
+    digest = hashlib.sha256(_project_settings([page]).encode())
     inputs = sorted(path for pattern in INPUTS for path in page.root.glob(pattern))
     for path in (*inputs, page.source, page.freeze / RESULT):
         digest.update(str(path.relative_to(page.root)).encode() + path.read_bytes())
@@ -92,55 +106,53 @@ def _keep_tracked_output(pages: list[Page]) -> Iterator[str]:
             )
 
 
-def execute(page: Page, retries: int = 2) -> str | None:
-    """Execute one page into _freeze/. If that fails, return Quarto's account of why."""
+def execute(pages: list[Page], environment: dict[str, str] | None, retries: int = 2) -> list[str]:
+    """Execute some pages into _freeze/, and return Quarto's account of any that fails."""
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
-        copy = Page(page.path, Path(folder))
-        copy.source.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(page.source, copy.source)
-        (copy.root / "index.qmd").touch()
-        (copy.root / "_quarto.yml").write_text(_project_settings(page))
+        root = Path(folder)
+        copies = [Page(page.path, root) for page in pages]
+        for page, copy in zip(pages, copies, strict=True):
+            copy.source.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(page.source, copy.source)
+        (root / "index.qmd").touch()
+        (root / "blank.lua").write_text(_BLANK)
+        (root / "_quarto.yml").write_text(_project_settings(pages))
         result = subprocess.run(
-            [
-                QUARTO,
-                "render",
-                page.path,
-                "--no-execute-daemon",
-                "--execute-dir",
-                page.source.parent,
-            ],
-            cwd=copy.root,
-            # Every core has a page already, and idle BLAS threads spin.
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            [QUARTO, "render", "--no-execute-daemon"],
+            cwd=root,
+            env=environment,
             capture_output=True,
             encoding="utf-8",
             check=False,
         )
-        # Jupyter picks free ports before its kernel binds them, and another may get there first.
-        if result.returncode and retries and "Address already in use" in result.stderr:
-            return execute(page, retries - 1)
-        if result.returncode:
-            return f"{page.path} failed:\n{result.stderr}"
-        drop_random_ids(copy.freeze / RESULT)
-        shutil.rmtree(page.freeze, ignore_errors=True)
-        shutil.copytree(copy.freeze, page.freeze)
-    mark_current(page)
-    print(f"Executed {page.path} in {time.perf_counter() - started:.0f} s", flush=True)
-    return None
+        for page, copy in zip(pages, copies, strict=True) if not result.returncode else ():
+            drop_random_ids(copy.freeze / RESULT)
+            shutil.rmtree(page.freeze, ignore_errors=True)
+            shutil.copytree(copy.freeze, page.freeze)
+            mark_current(page)
+    if not result.returncode:
+        names = ", ".join(str(page.path) for page in pages)
+        print(f"Executed {names} in {time.perf_counter() - started:.0f} s", flush=True)
+        return []
+    if len(pages) > 1:
+        return [error for page in pages for error in execute([page], environment)]
+    # Jupyter picks free ports before its kernel binds them, and another may get there first.
+    if retries and "Address already in use" in result.stderr:
+        return execute(pages, environment, retries - 1)
+    return [f"{pages[0].path} failed:\n{result.stderr}"]
 
 
-def _project_settings(page: Page) -> str:
+def _project_settings(pages: list[Page]) -> str:
     """Return the part of _quarto.yml that affects execution, with the cheapest HTML around it."""
-    book = settings(page.root)
+    book = settings(pages[0].root)
     figures = {key: value for key, value in book["format"]["html"].items() if key.startswith("fig")}
+    chapters = dict.fromkeys(["index.qmd", *(page.path.as_posix() for page in pages)])
     chosen = {
         "project": {"type": "book"},  # Elsewhere, Quarto moves a heading into the front matter.
-        "book": {
-            "chapters": list(dict.fromkeys(["index.qmd", page.path.as_posix()])),
-            "search": False,
-        },
+        "book": {"chapters": list(chapters), "search": False},
         "execute": book["execute"],
         "format": {"html": {"minimal": True, **figures}},
+        "filters": [{"at": "pre-ast", "path": "blank.lua"}],
     }
     return str(yaml.safe_dump(chosen))

@@ -11,6 +11,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 from tools import search_terms
 from tools.api_links import API, api_targets, link_names
+from tools.copy_katex import copy_katex
 from tools.notebooks import notebook
 from tools.pages import ROOT, settings
 
@@ -61,6 +62,7 @@ def main() -> None:
     paths = [
         Path(name).resolve() for name in os.environ["QUARTO_PROJECT_OUTPUT_FILES"].splitlines()
     ]
+    copy_katex(site)
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(site), versions=["standard"])
     finish_page = partial(finish, site=site, wheel=Path(wheel).name, targets=api_targets(site))
     with ThreadPoolExecutor(os.process_cpu_count()) as pool:

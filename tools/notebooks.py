@@ -4,6 +4,7 @@ The notebook is made from the finished HTML, where numbers, references and citat
 words. It holds the code as shown and no output.
 """
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -13,13 +14,15 @@ import nbformat
 from tools.pages import QUARTO
 
 TO_NOTEBOOK = Path(__file__).with_name("notebook.lua")
+# Where the environment names Quarto's pandoc, calling it directly spares starting Quarto.
+PANDOC = [os.environ["QUARTO_PANDOC"]] if "QUARTO_PANDOC" in os.environ else [QUARTO, "pandoc"]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
 def notebook(html: str) -> nbformat.NotebookNode:
     options = ["--from=html", "--to=ipynb", "--wrap=none", f"--lua-filter={TO_NOTEBOOK}"]
     unfolded = re.sub(r"<summary>.*?</summary>", "", html, flags=re.S)
-    text = subprocess.check_output([QUARTO, "pandoc", *options], input=unfolded, encoding="utf-8")
+    text = subprocess.check_output([*PANDOC, *options], input=unfolded, encoding="utf-8")
     result: nbformat.NotebookNode = nbformat.reads(text, as_version=4)
     result.cells = [cell for cell in result.cells if cell.source.strip()]
     result.metadata.kernelspec = KERNEL

@@ -12,7 +12,8 @@ from pathlib import Path
 import yaml
 from playwright.sync_api import sync_playwright
 
-from tools import copy_katex, reader
+from tools import reader
+from tools.copy_katex import copy_katex
 from tools.frozen import Frozen
 from tools.pages import QUARTO, ROOT, Page, book_pages, settings
 
@@ -25,14 +26,13 @@ OPEN_SOLUTIONS = (
 def render(page: Page, copy: Page) -> Iterator[str]:
     """Render the page, answers included, as a book of its own, and yield what is wrong."""
     shutil.rmtree(copy.root, ignore_errors=True)
-    copy_katex.main()
     shutil.copytree(ROOT / "assets", copy.root / "assets")
     shutil.copy(ROOT / "references.bib", copy.root)
     copy.source.parent.mkdir(parents=True, exist_ok=True)
     (copy.root / "index.qmd").write_text("# Preview {.unnumbered}\n")
     shutil.copy(page.source, copy.source)
     book = settings()
-    book["project"] = {"type": "book", "resources": book["project"]["resources"]}
+    book["project"] = {"type": "book"}
     chapters = list(dict.fromkeys(["index.qmd", page.path.as_posix()]))
     book["book"] |= {"chapters": chapters, "appendices": []}
     (copy.root / "_quarto.yml").write_text(yaml.safe_dump(book), encoding="utf-8")
@@ -46,6 +46,7 @@ def render(page: Page, copy: Page) -> Iterator[str]:
     )
     if result.returncode:
         sys.exit(re.sub(r"(?m)^ *Cell \d+/\d+: .*Done\n|\x1b\[[\d;]*m", "", result.stderr))
+    copy_katex(copy.root / "_book")
     if frozen := Frozen.read(copy):
         yield from frozen.stderr_problems()
     # Links to the other pages cannot be resolved here, so they are looked up in the sources.

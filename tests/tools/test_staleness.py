@@ -10,7 +10,7 @@ from tools.frozen import RESULT, Frozen, drop_random_ids, same_content, tracking
 def executed(monkeypatch):
     """The pages that the build asks Quarto to execute."""
     pages = []
-    monkeypatch.setattr(execute, "execute", pages.append)
+    monkeypatch.setattr(execute, "execute", lambda batch, environment: pages.extend(batch) or [])
     monkeypatch.setattr(execute, "can_load", lambda name: True)
     return pages
 
