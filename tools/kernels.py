@@ -17,8 +17,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-# Not plotnine, which reads Quarto's figure size as it is imported.
-PRELOADED = ("ipykernel.kernelapp", "matplotlib.pyplot", "scipy.stats", "mizani.breaks", "fitscore")
+PRELOADED = (
+    *("ipykernel.kernelapp", "matplotlib.pyplot", "scipy.stats", "fitscore.plots"),
+    *("formulaic", "distributed", "pymc", "nutpie"),
+)
 
 # What Jupyter starts in place of a kernel. It lasts as long as its fork, whose errors it passes on.
 STAND_IN = """
@@ -82,6 +84,7 @@ def become_kernel(connection: socket.socket) -> None:
     os.dup2(connection.fileno(), 2)
     os.chdir(folder)
     os.environ.update(environment)
+    importlib.reload(sys.modules["plotnine.options"])  # It reads Quarto's figure size.
     IPKernelApp.launch_instance(["-f", connection_file])
     os._exit(0)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitscore.cache import cache_folder, clear_cache
 from fitscore.datasets import load
+from fitscore.density.prior_scales import horseshoe_scales, shared_scale
 from fitscore.errors import FitscoreError, FitscoreWarning
 from fitscore.fitting.auto import fit
 from fitscore.fitting.grid import grid
@@ -16,7 +17,6 @@ from fitscore.inputs.transforms import bspline, polynomial, standardize
 from fitscore.inputs.units import as_given
 from fitscore.language.formula import Formula
 from fitscore.language.model import Model
-from fitscore.language.prior_scales import horseshoe_scales, shared_scale
 from fitscore.posterior.contrast import contrast
 from fitscore.posterior.fit import Fit
 from fitscore.posterior.precis import precis

@@ -1,9 +1,10 @@
 """The package's errors and its one warning, with the checks and the wording that many share."""
 
 import difflib
+import functools
 import importlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -33,9 +34,10 @@ class MissingExtraError(FitscoreError, ImportError):
     """An optional library is not installed."""
 
 
-def warn(message: str) -> None:
-    """Issue a `FitscoreWarning` that points at the caller's own line."""
-    warnings.warn(message, FitscoreWarning, skip_file_prefixes=(_PACKAGE_FOLDER,))
+def warn(*messages: str) -> None:
+    """Issue each as a `FitscoreWarning` that points at the caller's own line."""
+    for message in messages:
+        warnings.warn(message, FitscoreWarning, skip_file_prefixes=(_PACKAGE_FOLDER,))
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -98,6 +100,29 @@ def check_size(what: str, numbers: float, cure: str) -> None:
             f"{what} would take {8 * numbers / 2**30:,.1f} GiB, and the limit is "
             f"{MAX_ARRAY_BYTES / 2**30:.0f} GiB. {cure}"
         )
+
+
+def check_draw_count(draws: int, numbers_each: int) -> None:
+    check_size(f"{draws:,} draws", draws * numbers_each, "Ask for fewer draws.")
+
+
+def refusing_weights[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Answer `weights=` with what to do instead, and keep the signature that `help` shows."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **options: P.kwargs) -> R:
+        if WEIGHT_NAMES & options.keys():
+            raise FitscoreError(NO_WEIGHTS)
+        return function(*args, **options)
+
+    return checked
+
+
+def unknown_predictor(name: object, known: Collection[str], cure: str = "") -> FitscoreError:
+    return FitscoreError(
+        f"The model has no predictor '{name}'.{suggestion(str(name), known)} "
+        f"It has: {listing(known) or 'none'}. {cure}".rstrip()
+    )
 
 
 def learned_scale_refusal(scales: Iterable[str]) -> FitscoreError:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 from fitscore.arrays import in_study
 
@@ -12,25 +13,22 @@ _DELAY = 1.0  # Seconds.
 @contextmanager
 def progress(total: int | None, unit: str) -> Iterator[Callable[[int], object]]:
     """Give a function that counts finished work. Its bar appears only once the work proves long."""
-    if in_study() or not someone_is_watching():
-        yield lambda finished: None  # Even a disabled tqdm would leave a thread behind.
-        return
-    from tqdm import tqdm
-
-    with tqdm(total=total, unit=f" {unit}", leave=False, delay=_DELAY) as bar:
-        yield bar.update
+    with _bar(total=total, unit=f" {unit}", delay=_DELAY) as bar:
+        yield (lambda finished: None) if bar is None else bar.update
 
 
-@contextmanager
-def notice(text: str) -> Iterator[None]:
+def notice(text: str) -> AbstractContextManager[object]:
     """Show what a wait is for, where there is no work to count."""
+    return _bar(desc=text, bar_format="{desc}")
+
+
+def _bar(**look: Any) -> AbstractContextManager[Any]:
     if in_study() or not someone_is_watching():
-        yield
-        return
+        return nullcontext()  # Even a disabled tqdm would leave a thread behind.
     from tqdm import tqdm
 
-    with tqdm(desc=text, bar_format="{desc}", leave=False):
-        yield
+    bar: AbstractContextManager[Any] = tqdm(leave=False, **look)
+    return bar
 
 
 def someone_is_watching() -> bool:

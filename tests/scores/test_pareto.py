@@ -41,7 +41,7 @@ def test_equal_weights_have_no_tail_but_a_lone_giant_is_flagged():
 
 def test_explicit_weights_give_the_same_score_as_the_shortcut():
     block = -0.5 * (autoregressive(0.5, (6, 1000)) * 0.4 + np.arange(6)[:, None] / 2) ** 2
-    weights, k = psis_weights(block, None, chains=2)
+    weights, k = psis_weights(block, chains=2)
     shortcut = psis_rows(block, None, chains=2)
     mean = (weights * np.exp(block)).sum(axis=1)
     np.testing.assert_allclose(np.log(mean), shortcut["elpd"])

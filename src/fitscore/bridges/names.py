@@ -9,7 +9,7 @@ import pandas as pd
 from fitscore.density.problem import Problem
 from fitscore.density.shown import quantities
 from fitscore.inputs.labels import storable
-from fitscore.language.expression import Node, leaves, walk
+from fitscore.language.expression import Node, walk
 from fitscore.language.structure import name_of
 
 # ArviZ's own dimensions.
@@ -55,6 +55,10 @@ def row_labels(index: pd.Index) -> pd.Index:
     return storable(index) if usable else pd.RangeIndex(len(index))
 
 
+def outcome_type(problem: Problem) -> str:
+    return "int64" if problem.distribution.support.whole else "float64"
+
+
 def recorded_definitions(problem: Problem) -> dict[str, tuple[Node, str | None]]:
     """Return the definitions to export: not those with a value per row, which would fill memory."""
     shown = {it.name: (it.node, it.axis) for it in quantities(problem) or []}
@@ -64,8 +68,7 @@ def recorded_definitions(problem: Problem) -> dict[str, tuple[Node, str | None]]
     return {
         name: (node, axis)
         for name, (node, axis) in definitions.items()
-        if problem.structure.varies(node)
-        and not any(it in problem.table.rows for it in leaves([node], "data", "codes", "matrix"))
+        if problem.structure.varies(node) and not problem.table.has_rows(node)
     }
 
 

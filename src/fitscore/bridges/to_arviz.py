@@ -9,7 +9,7 @@ import pandas as pd
 
 from fitscore.arrays import FloatArray
 from fitscore.blocks import blocks
-from fitscore.bridges.names import Names, recorded_definitions
+from fitscore.bridges.names import Names, outcome_type, recorded_definitions
 from fitscore.density.problem import ALL_ROWS, Problem
 from fitscore.density.protocols import AnyProblem
 from fitscore.errors import check_size, require
@@ -52,7 +52,7 @@ def _layout_of(problem: Problem) -> Layout:
     if not problem.has_outcome:
         return Layout(parameters, {}, {}, names.coords)
     name, dims = names.of[problem.outcome_name], (names.rows,)
-    outcome = problem.outcome.astype("int64" if problem.distribution.support.whole else "float64")
+    outcome = problem.outcome.astype(outcome_type(problem))
     return Layout(parameters, {name: dims}, {name: (dims, outcome)}, names.coords)
 
 
@@ -85,8 +85,7 @@ def arviz_data(
                 for node, (label, dims) in predictors.items()
             }
         if outcomes is not None:
-            kind = "int64" if problem.distribution.support.whole else "float64"
-            simulated = outcomes.astype(kind, order="C").reshape(*shape, -1)
+            simulated = outcomes.astype(outcome_type(problem), order="C").reshape(*shape, -1)
             groups["prior_predictive" if is_prior else "posterior_predictive"] = {
                 names.of[problem.outcome_name]: ((*_SAMPLES, names.rows), simulated)
             }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from fitscore.bridges.names import Names, recorded_definitions
+from fitscore.bridges.names import Names, outcome_type, recorded_definitions
 from fitscore.bridges.tensors import Tensor, constant, tensor_of
 from fitscore.density.problem import Problem
 from fitscore.inputs.columns import Data
@@ -89,7 +89,7 @@ def _data(problem: Problem, names: Names) -> dict[Node, Tensor]:
 def _observed(problem: Problem, names: Names) -> Tensor:
     if not problem.has_outcome:
         return None
-    values = problem.outcome.astype("int64" if problem.distribution.support.whole else "float64")
+    values = problem.outcome.astype(outcome_type(problem))
     return pm.Data(names.fresh(f"{problem.outcome_name}_observed"), values, dims=names.rows)
 
 

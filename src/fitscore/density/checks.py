@@ -9,7 +9,7 @@ from fitscore.density.bound_model import BoundModel
 from fitscore.errors import listing
 from fitscore.inputs.rows import describe_rows
 from fitscore.language.domains import REAL
-from fitscore.language.expression import Node, leaves, walk
+from fitscore.language.expression import Node, fixed_parts, leaves
 from fitscore.language.graph import Variable
 from fitscore.language.lines import Line
 from fitscore.language.notation import plain
@@ -39,19 +39,15 @@ def _where(problem: BoundModel, node: Node, good: Value) -> str:
     """Describe the first offending value of `node`, and its rows if it has rows."""
     values = np.broadcast_to(problem.known(node), np.shape(good))
     bad = ~np.asarray(good)
-    per_row = bad.ndim and any(part in problem.table.rows for part in walk([node]))
+    per_row = bad.ndim and problem.table.has_rows(node)
     return f"{values[bad][0]:g}" + (f" in {describe_rows(bad, problem.index)}" if per_row else "")
 
 
 @lru_cache(maxsize=256)
 def _computed_data(structure: Structure, roots: tuple[Node, ...]) -> list[Node]:
     """List the largest parts of `roots` that are computed from data alone."""
-    parts = [arg for node in walk(roots) if structure.varies(node) for arg in node.args]
-    return [
-        node
-        for node in dict.fromkeys([*roots, *parts])
-        if (node.args or node.op == "statistic") and not structure.varies(node)
-    ]
+    parts = fixed_parts(roots, structure.varies)
+    return [node for node in parts if node.args or node.op == "statistic"]
 
 
 def check_finite(problem: BoundModel, roots: tuple[Node, ...], line: Line) -> None:

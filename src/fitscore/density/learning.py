@@ -12,7 +12,7 @@ from fitscore.language.derived import Columns, Rescaled, statistic
 from fitscore.language.expression import Node, leaf
 from fitscore.language.notation import plain
 from fitscore.language.operations import Value
-from fitscore.language.prior_scales import logit_sd
+from fitscore.language.shrinkage import logit_sd
 from fitscore.language.structure import name_of
 
 

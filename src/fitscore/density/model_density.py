@@ -114,10 +114,10 @@ class ModelDensity[P: BoundModel]:
         expression = _compressed_density(problem.structure, parts)
         if expression is None or any(isinstance(block, Gather) for block in maps[0].blocks):
             return None
-        scale = leaves(problem.structure.likelihood.arguments[1:], "data", "codes", "matrix")
+        scale = problem.structure.likelihood.arguments[1]
         entries = maps[0].entries()
         size = len(entries) + 1
-        if problem.n_rows <= size or any(node in problem.table.rows for node in scale):
+        if problem.n_rows <= size or problem.table.has_rows(scale):
             return None
         y = problem.distribution.on_own_scale(problem.outcome)
         self._constant += log_jacobian(problem.distribution, problem.outcome)

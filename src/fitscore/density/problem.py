@@ -15,7 +15,8 @@ from fitscore.density.bounds import Bounds
 from fitscore.density.identity import fingerprint_of
 from fitscore.density.model_density import ModelDensity
 from fitscore.density.program import evaluate, program_for
-from fitscore.density.table import Table, read_new, read_training, to_read
+from fitscore.density.reading import read_new, read_training, to_read
+from fitscore.density.table import Table
 from fitscore.errors import FitscoreError, suggestion
 from fitscore.inputs.columns import Data, Named
 from fitscore.inputs.labels import Axis
@@ -141,6 +142,15 @@ class Problem:
         learning.derive(other, other._known, self.structure.inputs)
         return other
 
+    def statistics_without(self, fold: IntArray) -> dict[Node, Value]:
+        """Return the `mean` and `sd` that a refit without some rows would learn."""
+        table, kept = self.own_table, np.delete(np.arange(self.n_rows), fold)
+        rows = {node: values[kept] for node, values in table.rows.items()}
+        other = self._with(replace(table, n_rows=len(kept), own_index=None, rows=rows))
+        other._known, other.statistics = rows | table.fixed, {}
+        learning.derive(other, other._known, self.structure.to_learn, learning=True)
+        return other.statistics
+
     def trained_on(self, positions: IntArray) -> "Problem":
         """Return some rows to fit, with their own `mean` and `sd` but the same parameters."""
         other = self._with(self.table)
@@ -265,12 +275,6 @@ class Problem:
         checks.check_draws(self.structure.likelihood, arguments)
         return arguments
 
-    def moments(self, values: FloatArray, rows: slice = ALL_ROWS) -> tuple[Value, Value]:
-        """Return the outcome's mean and variance, each broadcastable to (rows, draws)."""
-        arguments = self.arguments(values, rows)
-        with np.errstate(all="ignore"):
-            return self.distribution.moments(*map(np.asarray, arguments))
-
     def simulate(self, values: FloatArray, rows: slice, rng: np.random.Generator) -> FloatArray:
         """Return one outcome for each row under each draw, shape (rows, draws)."""
         arguments, draw = self.arguments(values, rows), self.distribution.draw
@@ -310,12 +314,11 @@ class Problem:
         """Return a typical value of each parameter under its prior, and a typical spread."""
         centre, spread = np.empty((2, len(self.labels)))
         known = dict(self._known)
-        for name in self.structure.graph.parents_first:
-            if prior := self.structure.priors.get(name):
-                arguments = [np.float64(evaluate(node, known)) for node in prior.arguments]
-                entries = self.slices[name]
-                centre[entries], spread[entries] = prior.distribution.centre_and_spread(*arguments)
-                if len(self.structure.implied[name]) > 1:
-                    centre[entries] = self.bounds.pull_inside(centre, spread)[entries]
-                known[leaf("parameter", name)] = centre[entries]
+        for prior in self.structure.parents_first:
+            arguments = [np.float64(evaluate(node, known)) for node in prior.arguments]
+            entries = self.slices[prior.name]
+            centre[entries], spread[entries] = prior.distribution.centre_and_spread(*arguments)
+            if len(self.structure.implied[prior.name]) > 1:
+                centre[entries] = self.bounds.pull_inside(centre, spread)[entries]
+            known[leaf("parameter", prior.name)] = centre[entries]
         return centre, spread

@@ -10,7 +10,7 @@ from fitscore.blocks import BLOCK_SIZE, blocks, map_threads
 from fitscore.density.calculus import derivative
 from fitscore.density.linear import LinearMap, add_curvature, cut
 from fitscore.density.program import Program
-from fitscore.language.expression import ZERO, Node, fold, leaf, leaves, walk
+from fitscore.language.expression import ZERO, Node, fixed_parts, leaf, leaves
 from fitscore.language.operations import Value
 
 _NARROW = 12
@@ -34,13 +34,7 @@ class Kernel:
         self._outputs = [expression, *slopes, *(bends[pair] for pair in self.pairs)]
 
         # Whatever depends on data alone, such as a log factorial, is computed just once.
-        varies: dict[Node, bool] = {}
-        for output in self._outputs:
-            fold(output, lambda node, args: node.op == "variable" or any(args), varies)
-        used = [arg for node in walk(self._outputs) if varies[node] for arg in node.args]
-        fixed = [
-            n for n in dict.fromkeys(self._outputs + used) if not varies[n] and n.op != "number"
-        ]
+        fixed = fixed_parts(self._outputs, lambda node: node.op == "variable")
         self._inputs = variables + fixed
         self.prepare = Program(fixed, [leaf("given", j) for j in range(n_givens)])
         self.derivatives = Program(self._outputs, self._inputs)

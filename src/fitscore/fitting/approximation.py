@@ -11,7 +11,7 @@ from fitscore.arrays import FloatArray, stream
 from fitscore.blocks import one_blas_thread
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
-from fitscore.errors import FitscoreError, check_size, learned_scale_refusal
+from fitscore.errors import FitscoreError, check_draw_count, learned_scale_refusal
 from fitscore.fitting.importance.correction import correct
 from fitscore.fitting.marginal.hierarchy import learned_scales
 from fitscore.fitting.marginal.integrate import exactly, integrate
@@ -115,8 +115,7 @@ class Corrected(Fitter):
 
     @one_blas_thread
     def at(self, problem: AnyProblem, modes: list[Mode]) -> Posterior:
-        numbers = 8 * self.draws * len(problem.labels)
-        check_size(f"{self.draws:,} draws", numbers, "Ask for fewer draws.")
+        check_draw_count(self.draws, 8 * len(problem.labels))
         rng = stream(self.seed, "refine", problem.fingerprint())
         result = exactly(problem, self.draws, rng) or correct(problem, modes, self.draws, rng)
         # Heavy weights are the mark of a funnel, which integrating out the coefficients removes.

@@ -9,9 +9,9 @@ import numpy as np
 from fitscore.arrays import FloatArray, resolve_seed, stream
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
-from fitscore.errors import FitscoreError, check_count, check_size
+from fitscore.errors import FitscoreError, check_count, check_draw_count
 from fitscore.fitting.approximation import Corrected
-from fitscore.fitting.binding import bind, refusing_weights
+from fitscore.fitting.binding import answering_habits, bind
 from fitscore.fitting.importance.correction import Correction
 from fitscore.fitting.marginal.hierarchy import learned_scales
 from fitscore.fitting.marginal.integrate import exactly, integrate
@@ -38,9 +38,7 @@ class Auto(Fitter):
     draws: int
 
     def __call__(self, problem: AnyProblem) -> Posterior:
-        check_size(
-            f"{self.draws:,} draws", self.draws * len(problem.labels), "Ask for fewer draws."
-        )
+        check_draw_count(self.draws, len(problem.labels))
         if isinstance(problem, Problem) and learned_scales(problem.structure):
             posterior = self._by_integral(problem, integrate)
         elif len(problem.labels) > max(_MOST_FOR_A_MODE, problem.n_rows / _ROWS_FOR_A_MODE):
@@ -103,7 +101,7 @@ def _check_noise(problem: Problem, values: FloatArray) -> None:
         )
 
 
-@refusing_weights
+@answering_habits
 def fit(
     model: "Model | Formula | str | pymc.Model",
     data: Data = None,

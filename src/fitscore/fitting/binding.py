@@ -6,7 +6,7 @@ from typing import Any
 
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
-from fitscore.errors import NO_WEIGHTS, WEIGHT_NAMES, FitscoreError
+from fitscore.errors import FitscoreError, refusing_weights
 from fitscore.inputs.columns import Data
 from fitscore.language.formula import Formula
 from fitscore.language.model import Model, is_pymc_model
@@ -32,13 +32,11 @@ def bind(model: Any, data: Data) -> AnyProblem:
     return CompiledProblem(model, refusal)
 
 
-def refusing_weights[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Answer `weights=`, and other habits from other libraries, with what to do instead."""
+def answering_habits[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Answer `weights=` and `family=`, habits from other libraries, with what to do instead."""
 
     @functools.wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> R:
-        if WEIGHT_NAMES & options.keys():
-            raise FitscoreError(NO_WEIGHTS)
         if misplaced := options.keys() & {"family", "prior", "trials"}:
             name = min(misplaced)
             raise FitscoreError(
@@ -47,4 +45,4 @@ def refusing_weights[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             )
         return function(*args, **options)
 
-    return checked
+    return refusing_weights(checked)

@@ -13,7 +13,14 @@ from fitscore.arrays import FloatArray, resolve_seed, stream
 from fitscore.blocks import blocks
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
-from fitscore.errors import FitscoreError, check_count, check_size, listing, suggestion
+from fitscore.errors import (
+    FitscoreError,
+    check_count,
+    check_draw_count,
+    check_size,
+    listing,
+    suggestion,
+)
 from fitscore.inputs import columns
 from fitscore.inputs.columns import Data
 from fitscore.language.formula import Formula
@@ -34,9 +41,7 @@ class Grid(Fitter):
 
     def __call__(self, problem: AnyProblem) -> Posterior:
         problem = written(problem)
-        check_size(
-            f"{self.draws:,} draws", self.draws * len(problem.labels), "Ask for fewer draws."
-        )
+        check_draw_count(self.draws, len(problem.labels))
         axes = _read_axes(problem, self.axes)
         probability = _posterior(problem, list(axes.values()))
         rng = stream(self.seed, "grid", problem.fingerprint())

@@ -12,7 +12,7 @@ from fitscore.cache import Arrays
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
 from fitscore.errors import check_size
-from fitscore.fitting.binding import bind, refusing_weights
+from fitscore.fitting.binding import answering_habits, bind
 from fitscore.fitting.nuts.diagnostics import assurance_of, findings_of
 from fitscore.fitting.nuts.retries import trusted_run
 from fitscore.fitting.nuts.runs import Runs
@@ -96,7 +96,7 @@ def _key(problem: Problem, fitter: Fitter) -> str:
     return result_cache.key("mcmc", *inputs, libraries=_LIBRARIES)
 
 
-@refusing_weights
+@answering_habits
 def mcmc(
     model: "Model | Formula | str | pymc.Model",
     data: Data = None,

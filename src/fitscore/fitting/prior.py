@@ -8,7 +8,7 @@ from fitscore.arrays import resolve_seed, stream
 from fitscore.density.prior_draws import draw_from_prior
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
-from fitscore.errors import check_count, check_size
+from fitscore.errors import check_count, check_draw_count
 from fitscore.inputs.columns import Data
 from fitscore.language.formula import Formula
 from fitscore.language.model import Model
@@ -24,14 +24,11 @@ class Prior(Fitter):
 
     def __call__(self, problem: AnyProblem) -> Posterior:
         problem = written(problem)
-        check_size(
-            f"{self.draws:,} draws", self.draws * len(problem.labels), "Ask for fewer draws."
-        )
+        check_draw_count(self.draws, len(problem.labels))
         rng = stream(self.seed, "prior", problem.fingerprint())
         values = np.empty((self.draws, len(problem.labels)), order="F")
-        for name in problem.structure.graph.parents_first:
-            if variable := problem.structure.priors.get(name):
-                values[:, problem.slices[name]] = draw_from_prior(problem, variable, values, rng).T
+        for one in problem.structure.parents_first:
+            values[:, problem.slices[one.name]] = draw_from_prior(problem, one, values, rng).T
         return Posterior(
             problem, values, self, "prior", "Draws from the prior", has_seen_data=False
         )

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from fitscore.arrays import FloatArray, resolve_seed
 from fitscore.density.protocols import AnyProblem
 from fitscore.density.shown import quantities, shown_labels, shown_values
-from fitscore.errors import FitscoreError, check_count, check_size, warn
+from fitscore.errors import FitscoreError, check_count, check_draw_count, warn
 from fitscore.fitting.approximation import (
     NORMAL_TITLE,
     Corrected,
@@ -22,7 +22,7 @@ from fitscore.fitting.approximation import (
     redrawn_cautions,
     rival_cautions,
 )
-from fitscore.fitting.binding import bind, refusing_weights
+from fitscore.fitting.binding import answering_habits, bind
 from fitscore.fitting.mode.modes import Mode
 from fitscore.fitting.mode.normal import may_be_impossible
 from fitscore.inputs.columns import Data
@@ -52,7 +52,7 @@ class QuapFit(Fit):
     def __init__(
         self, problem: AnyProblem, modes: list[Mode], draws: int, seed: int, correct: bool
     ) -> None:
-        check_size(f"{draws:,} draws", draws * len(problem.labels), "Ask for fewer draws.")
+        check_draw_count(draws, len(problem.labels))
         self._problem, self._modes = problem, modes
         self._count, self._seed, self._correct = draws, seed, correct
 
@@ -185,12 +185,11 @@ def _quap(
     modes = modes_of_problem(problem, start)
     fit = announced(QuapFit(problem, modes, draws, seed, correct))
     if not correct and may_be_impossible(modes[0], problem):
-        for caution in redrawn_cautions(fit._normal, modes[0]):
-            warn(caution)
+        warn(*redrawn_cautions(fit._normal, modes[0]))
     return fit
 
 
-@refusing_weights
+@answering_habits
 def quap(
     model: "Model | Formula | str | pymc.Model",
     data: Data = None,

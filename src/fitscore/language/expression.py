@@ -4,7 +4,7 @@ Equal expressions are one object, so shared parts are computed once and an expre
 dictionary key. Nothing here recurses: a sum of a thousand terms is a thousand levels deep.
 """
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -150,6 +150,15 @@ def fold[T](root: Node, visit: Callable[[Node, list[T]], T], done: dict[Node, T]
         for node in walk([root], done):
             done[node] = visit(node, [done[arg] for arg in node.args])
     return done[root]
+
+
+def fixed_parts(roots: Sequence[Node], moves: Callable[[Node], bool]) -> list[Node]:
+    """List the largest parts of `roots`, other than numbers, that hold no node that `moves`."""
+    moving: dict[Node, bool] = {}
+    for root in roots:
+        fold(root, lambda node, args: any(args) or moves(node), moving)
+    below = [arg for node in walk(roots) if moving[node] for arg in node.args]
+    return [x for x in dict.fromkeys([*roots, *below]) if not moving[x] and x.op != "number"]
 
 
 def rebuild(node: Node, args: list[Node]) -> Node:

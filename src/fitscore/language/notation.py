@@ -22,12 +22,13 @@ _GREEK = re.compile(
     "|rho|[sS]igma|tau|[uU]psilon|[pP]hi|chi|[pP]si|[oO]mega"
 )
 
-_ESCAPES = str.maketrans(
+LATEX_ESCAPES = (
     {sign: f"\\{sign}" for sign in "_{}$&#%"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    # KaTeX has no middle dot in text.
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "`": "'", "·": "."}
+    | {"<": r"\textless{}", ">": r"\textgreater{}"}
 )
+# KaTeX has no middle dot in text.
+_ESCAPES = str.maketrans(LATEX_ESCAPES | {"`": "'", "·": "."})
 _LINE_OF_TERMS, _MOST_TERMS = 50, 60
 
 type _Written = tuple[str, int]

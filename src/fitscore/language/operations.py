@@ -54,6 +54,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "softplus": softplus,
     "abs": np.abs,
     "sign": np.sign,
+    "maximum": np.maximum,
     "minimum": np.minimum,
     "gammaln": special.gammaln,
     "digamma": special.digamma,

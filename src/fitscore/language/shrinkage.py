@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from fitscore.errors import FitscoreError
 from fitscore.language.quoting import bare, word_for
 
 ARGUMENTS = {"Horseshoe": ("relevant", "r2"), "R2D2": ("mean", "precision")}
@@ -12,7 +15,8 @@ ARGUMENTS = {"Horseshoe": ("relevant", "r2"), "R2D2": ("mean", "precision")}
 class Outcome:
     """What sets the size of a coefficient, as the text of expressions.
 
-    These follow `shared_scale` and `horseshoe_scales`, but a refit learns them from its own rows.
+    In a model, a refit learns these from its own rows. `shared_scale` and `horseshoe_scales`
+    evaluate them once.
     """
 
     # The outcome, on the scale of the link if that is the identity; for trials, their share.
@@ -39,6 +43,24 @@ class Outcome:
         if self.link == "log":
             return f"(1 / sqrt({mean}))" if self.is_poisson else f"(sd({self.y}) / {mean})"
         return self.sigma or f"sd({self.y})"
+
+
+def logit_sd(mean: float, r2: float) -> float:
+    """Find the normal log odds whose probability has this mean, and explains the share `r2`."""
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
+    z = np.linspace(-8, 8, 2001)
+    weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
+
+    def excess(sd: float) -> float:
+        reach = 40 + 8 * sd
+        centre = brentq(lambda a: float(weights @ expit(a + sd * z)) - mean, -reach, reach)
+        return float(weights @ (expit(centre + sd * z) - mean) ** 2) / (mean * (1 - mean)) - r2
+
+    if excess(100) < 0:
+        raise FitscoreError(f"r2 = {r2} would leave a yes-or-no outcome no doubt. Guess lower.")
+    return float(brentq(excess, 0, 100))
 
 
 def lines_for(

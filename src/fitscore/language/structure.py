@@ -78,6 +78,7 @@ class Structure:
             for name, v in graph.variables.items()
             if name != outcome
         }
+        self.parents_first = [self.priors[name] for name in graph.parents_first if name != outcome]
         self.variables = [self.likelihood, *self.priors.values()]
         used = _ancestors(graph, outcome)
         self.unused = [name for name in self.priors if name not in used]
@@ -89,6 +90,7 @@ class Structure:
         # Every coded matrix is checked by its columns' sds.
         coded = [leaf("data", name) for name, x in graph.derived.items() if isinstance(x, Columns)]
         self.inputs = data_leaves([*roots, *(statistic("sd", x) for x in coded)], graph.derived)
+        self.to_learn = data_leaves([x for x in self.inputs if x.op == "statistic"], graph.derived)
         self._bare_matrices = [n.value for n in leaves(roots, "data") if n.value in graph.matrices]
         self.implied = self._implied_domains()
 

@@ -66,8 +66,7 @@ def calibration(fit: Fit, *, prob: float = 0.95, seed: int | None = None) -> p9.
     tail_of(prob)
     # In a large table each row sways the fit so little that fewer draws are enough.
     result = left_out(thinned(posterior, max(1000, 10**7 // problem.n_rows)), None)
-    for caution in result.cautions:
-        warn(caution)
+    warn(*result.cautions)
     seed = resolve_seed(seed)
     rng = stream(seed, "calibration")
     if problem.distribution.support is BINARY:

@@ -10,7 +10,7 @@ from fitscore.errors import FitscoreError, listing
 from fitscore.inputs.columns import vector
 from fitscore.inputs.containers import column_labels, has_columns, in_memory, name_of
 from fitscore.plots.style import titled
-from fitscore.posterior.by_name import as_names, defined_draws, matching
+from fitscore.posterior.by_name import as_names, defined_draws, matching, merged
 from fitscore.posterior.fit import Fit
 
 type Names = str | Iterable[str] | None
@@ -32,8 +32,7 @@ def chosen_draws(draws: Any, names: Names) -> tuple[dict[str, Columns], list[str
     wanted = None if names is None else as_names(names)
     sets = titled(draws if is_several(draws) else {"": draws})
     available = {title: _available(part, wanted) for title, part in sets.items()}
-    fullest_first = sorted(available.values(), key=len, reverse=True)
-    known = list(dict.fromkeys(label for columns in fullest_first for label in columns))
+    known = merged(available.values())
     order = known if wanted is None else matching(wanted, known)
     if not order:
         raise FitscoreError("There is nothing to draw. Give at least one column of draws.")

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from fitscore.arrays import FloatArray, stream
 from fitscore.density.problem import Problem
-from fitscore.errors import FitscoreError, listing, suggestion
+from fitscore.errors import FitscoreError, unknown_predictor
 from fitscore.inputs import labels
 from fitscore.inputs.columns import vector
 from fitscore.inputs.containers import in_memory, name_of
@@ -137,10 +137,7 @@ def _column(problem: Problem, variables: Variables, by: Any) -> tuple[str, Any]:
             return by, variables.groups[by]
         if by not in variables.keys:
             known = [*variables.predictors, *variables.groups]
-            raise FitscoreError(
-                f"The model has no predictor '{by}'.{suggestion(by, known)} It has: "
-                f"{listing(known) or 'none'}. For any other column, pass it as by=data['{by}']."
-            )
+            raise unknown_predictor(by, known, f"For any other column, pass it as by=data['{by}'].")
         key = variables.keys[by]
         return variables.label(key), variables.observed(variables.predictors[key][0])
     by = aligned("by", in_memory(by), problem.index)

@@ -160,8 +160,8 @@ def _diagnostics(x: Any, penalty: str, correct: bool | None) -> pd.DataFrame:
             "A score holds only its own penalty, and only a PSIS score has Pareto k. Pass the fit."
         )
     score = x if isinstance(x, Score) else quiet_psis(x, refit=False, correct=correct)
-    for caution in inherited_cautions(posterior_of(x, correct)) if isinstance(x, Fit) else ():
-        warn(caution)
+    if isinstance(x, Fit):
+        warn(*inherited_cautions(posterior_of(x, correct)))
     rows = score.pointwise.assign(threshold=k_threshold(score.draws))
     if rows["pareto_k"].isna().all():
         raise FitscoreError("No row has a Pareto k, so there is nothing to draw. Use more draws.")

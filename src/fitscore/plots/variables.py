@@ -10,7 +10,7 @@ import pandas as pd
 
 from fitscore.arrays import FloatArray
 from fitscore.density.problem import Problem
-from fitscore.errors import FitscoreError, listing, suggestion
+from fitscore.errors import FitscoreError, unknown_predictor
 from fitscore.inputs import recipes
 from fitscore.inputs.recipes import Powers, Scaling, Spline, TableScaling
 from fitscore.inputs.transformed import recipe_text
@@ -70,11 +70,7 @@ class Variables:
     def key(self, name: object) -> str:
         """Return the key in `predictors` of what the user calls `name`."""
         if str(name) not in self.keys:
-            raise FitscoreError(
-                f"The model has no predictor '{name}'."
-                f"{suggestion(str(name), [*self.keys, *self.groups])} "
-                f"It has: {listing([*self.predictors, *self.groups]) or 'none'}."
-            )
+            raise unknown_predictor(name, [*self.predictors, *self.groups])
         return self.keys[str(name)]
 
     def label(self, key: str) -> str:

@@ -1,12 +1,12 @@
 """Choosing draws by name: parameters, and what a model defines from them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import chain
 
 from fitscore.arrays import FloatArray
 from fitscore.density.problem import Problem
 from fitscore.density.shown import draws_of, quantity, shown_labels
 from fitscore.errors import FitscoreError, listing, suggestion
-from fitscore.language.expression import leaves
 from fitscore.posterior.fit import Fit, any_problem_of
 
 
@@ -26,7 +26,7 @@ def defined_draws(fit: Fit, wanted: list[str]) -> dict[str, FloatArray]:
         if not any(label.partition("[")[0] == name and label not in shown for label in wanted):
             continue
         it = quantity(problem, name, name)
-        if any(part in problem.table.rows for part in leaves([it.node], "data", "codes", "matrix")):
+        if problem.table.has_rows(it.node):
             raise FitscoreError(
                 f"'{name}' has a value for every row of the data. Get its draws with "
                 f"link(fit, name='{name}')."
@@ -34,6 +34,11 @@ def defined_draws(fit: Fit, wanted: list[str]) -> dict[str, FloatArray]:
         if not shown.issuperset(it.labels):
             draws |= zip(it.labels, draws_of(problem, [it], fit.values).T, strict=True)
     return draws
+
+
+def merged(label_sets: Iterable[Collection[str]]) -> list[str]:
+    """List the labels of several fits. The fullest sets the order, so that sigma stays last."""
+    return list(dict.fromkeys(chain(*sorted(label_sets, key=len, reverse=True))))
 
 
 def matching(wanted: list[str], known: list[str]) -> list[str]:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from fitscore.arrays import FloatArray
 from fitscore.density.problem import Problem
-from fitscore.density.table import to_read
-from fitscore.errors import FitscoreError, listing, suggestion
+from fitscore.density.reading import to_read
+from fitscore.errors import FitscoreError, unknown_predictor
 from fitscore.inputs import recipes
 from fitscore.inputs.columns import Data, Named
 from fitscore.language.structure import name_of
@@ -100,10 +100,7 @@ def _with(problem: Problem, rows: Named, settings: dict[str, Any]) -> Named:
     data = {name: rows[name] for name in (*plain, *matrices) if name in rows}
     for name, value in settings.items():
         if name not in known:
-            raise FitscoreError(
-                f"The model has no predictor '{name}'.{suggestion(name, known)} "
-                f"It has: {listing(known) or 'none'}."
-            )
+            raise unknown_predictor(name, known)
         if name in plain:
             data[name] = value
         for matrix, axis in matrices.items():

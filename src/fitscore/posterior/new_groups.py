@@ -9,7 +9,7 @@ import numpy as np
 from fitscore.arrays import FloatArray, stream
 from fitscore.density.prior_draws import draw_from_prior, prior_sampler
 from fitscore.density.problem import ALL_ROWS, Problem
-from fitscore.density.table import read_constant
+from fitscore.density.reading import read_constant
 from fitscore.errors import FitscoreError, check_size
 from fitscore.inputs.columns import Data, Named
 from fitscore.inputs.labels import Axis
@@ -28,8 +28,7 @@ def group_axes(problem: Problem) -> list[str]:
 
 
 def priors_on(problem: Problem, axis: str) -> list[Variable]:
-    priors = map(problem.structure.priors.get, problem.structure.graph.parents_first)
-    return [prior for prior in priors if prior and prior.axis == axis]
+    return [prior for prior in problem.structure.parents_first if prior.axis == axis]
 
 
 def with_new_groups(

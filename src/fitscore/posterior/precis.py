@@ -9,7 +9,7 @@ import pandas as pd
 from fitscore.errors import FitscoreError, warn
 from fitscore.inputs import columns
 from fitscore.inputs.containers import has_columns, in_memory, kind_of
-from fitscore.posterior.by_name import as_names, defined_draws, matching
+from fitscore.posterior.by_name import as_names, defined_draws, matching, merged
 from fitscore.posterior.fit import Fit, posterior_of, summary_of
 from fitscore.posterior.summaries import summarise
 
@@ -91,12 +91,10 @@ def _side_by_side(fits: Mapping[str, Any], prob: float, wanted: list[str] | None
                 f"'{name}' is a {kind_of(fit)}, where the others are fits. Fit it, or leave it out."
             )
         tables[name] = _summarise_fit(fit, prob, wanted, f"{name}: ").iloc[:, :4]
-    # The fullest fit sets the order, so that a parameter added to a model does not follow sigma.
-    fullest_first = sorted(tables.values(), key=len, reverse=True)
-    labels = list(dict.fromkeys(label for table in fullest_first for label in table.index))
+    labels = merged(table.index for table in tables.values())
     joined = pd.concat([table.reindex(labels) for table in tables.values()], axis=1)
     titles = pd.Index(list(tables), tupleize_cols=False)
-    joined.columns = pd.MultiIndex.from_product([titles, fullest_first[0].columns])
+    joined.columns = pd.MultiIndex.from_product([titles, tables[name].columns])
     return joined
 
 

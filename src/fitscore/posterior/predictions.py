@@ -75,7 +75,7 @@ def link(
 
     def compute(values: FloatArray, rows: slice) -> Value:
         if node is None:
-            return problem.moments(values, rows)[0]
+            return predictive.moments(rows)[0]
         (result,) = problem.evaluate([node], values, rows)
         if np.isnan(np.max(result)):
             raise FitscoreError(

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fitscore.language.notation import LATEX_ESCAPES
+
+# After the \\ that ends a line, LaTeX would read a bracket or a star as an option.
 _LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "%&_#${}"}
-    # After the \\ that ends a line, LaTeX would read these as options.
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    LATEX_ESCAPES | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", "|": r"\textbar{}"}
 )
 # An underscore inside a word is plain text, and so are brackets that no link or citation follows.
 _MARKDOWN = re.compile(r"[\\`*|<>$~^&@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[({\[]")

@@ -196,8 +196,7 @@ def _ranked_scores(
     check_same_observations({name: score._observations for name, score in scores.items()})
     _check_same_question(scores)
     scores = dict(sorted(scores.items(), key=lambda item: -item[1].elpd))
-    for caution in cautions_by_model(scores):
-        warn(caution)
+    warn(*cautions_by_model(scores))
     return scores
 
 

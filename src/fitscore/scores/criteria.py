@@ -5,16 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitscore.errors import FitscoreError
 from fitscore.fitting.mode.likelihood import maximum_log_likelihood
 from fitscore.posterior.fit import Fit
-from fitscore.posterior.record import Posterior, written
+from fitscore.posterior.record import written
 from fitscore.scores import verdicts
-from fitscore.scores.fits import basis_of, inherited_cautions, need_fit, need_posterior
+from fitscore.scores.fits import (
+    basis_of,
+    inherited_cautions,
+    need_fit,
+    need_posterior,
+    posterior_source,
+)
 from fitscore.scores.given_arrays import source_of_stored
 from fitscore.scores.pointwise import lppd_rows, waic_rows
 from fitscore.scores.score import Score, announced
-from fitscore.scores.sources import Source, source_of_fit
+from fitscore.scores.sources import source_of_fit
 
 
 def lppd(x: Any, data: Any = None, *, var_name: str | None = None) -> Score:
@@ -161,17 +166,3 @@ def quiet_waic(x: Any, correct: bool | None = None, var_name: str | None = None)
         cautions=cautions,
         _basis=basis_of(posterior),
     )
-
-
-def posterior_source(
-    x: Any, name: str, correct: bool | None, var_name: str | None
-) -> tuple[Source, Posterior | None]:
-    """Return the log-likelihoods, and the posterior that they come from if `x` is a fit."""
-    posterior = need_posterior(x, name, correct) if isinstance(x, Fit) else None
-    source = source_of_fit(posterior) if posterior else source_of_stored(x, var_name)
-    if source.draws < 2:
-        raise FitscoreError(
-            f"{name} measures how the log-likelihood varies between draws, but there is only one "
-            "draw. An array must have shape (draws, rows) or (chains, draws, rows)."
-        )
-    return source, posterior

@@ -6,17 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fitscore.arrays import IntArray, resolve_seed, stream
-from fitscore.errors import FitscoreError, check_count
-from fitscore.inputs.containers import in_memory
-from fitscore.inputs.rows import aligned
 from fitscore.posterior.fit import Fit
 from fitscore.posterior.record import written
 from fitscore.scores import verdicts
-from fitscore.scores.display import rows_named
 from fitscore.scores.fits import basis_of, inherited_cautions, need_posterior
+from fitscore.scores.folds import split_of
 from fitscore.scores.holdout import emptied_groups, held_out
-from fitscore.scores.observations import Observations
 from fitscore.scores.pointwise import lppd_rows
 from fitscore.scores.reweighting import can_reweight, reweighted, within_groups
 from fitscore.scores.score import Score, announced
@@ -74,13 +69,8 @@ def quiet_cv(
     posterior = need_posterior(fit, "cv", correct)
     problem, source = written(posterior.problem), source_of_fit(posterior)
     index = source.observations.index
-    fold_of_row = assign_folds(folds, source.observations, seed)
-    sizes = np.bincount(fold_of_row)
-    if len(sizes) < 2:
-        raise FitscoreError(
-            "Cross-validation needs at least two folds: with one, no rows are left to fit."
-        )
-    members = rows_of_folds(fold_of_row)
+    split = split_of(folds, source.observations, seed)
+    fold_of_row, members = split.fold_of_row, split.members
     if can_reweight(posterior):
         training, elpd = reweighted(posterior, members)
         # A group without rows spreads out to its prior, in a way that no weight can show.
@@ -98,17 +88,16 @@ def quiet_cv(
     failed = np.unique(fold_of_row[np.isnan(elpd)])
     held = held_out(posterior, [members[fold] for fold in failed])
     elpd = np.where(np.isnan(held.lppd), elpd, held.lppd)
-    one_by_one = len(sizes) == len(index)
-    are_groups = not one_by_one and (isinstance(folds, str) or not np.isscalar(folds))
-    notes = [verdicts.folds_refitted(len(failed), len(sizes))]
+    one_by_one = len(members) == len(index)
+    notes = [verdicts.folds_refitted(len(failed), len(members))]
     if posterior.is_approximate and len(held.surprising):
         notes.append(verdicts.normal_tails(index[held.surprising]))
     return Score(
         "cv",
-        f"{'Leave-one-out' if one_by_one else f'{len(sizes)}-fold'} cross-validation",
+        f"{'Leave-one-out' if one_by_one else f'{len(members)}-fold'} cross-validation",
         pd.DataFrame({"elpd": elpd, "penalty": training - elpd}, index=index),
         source.draws,
-        replace(source.observations, groups=fold_of_row if are_groups else None),
+        replace(source.observations, groups=split.groups),
         unreliable=index[held.unreliable],
         refitted=index[np.isin(fold_of_row, failed)],
         cautions=inherited_cautions(posterior) + held.cautions,
@@ -116,50 +105,3 @@ def quiet_cv(
         folds=None if one_by_one else fold_of_row,
         _basis=basis_of(posterior),
     )
-
-
-def assign_folds(folds: Any, observations: Observations, seed: int | None) -> IntArray:
-    """Return each row's fold, numbered in order of appearance so that equal splits are equal."""
-    index = observations.index
-    if folds is None:
-        return np.arange(len(index))
-    if isinstance(folds, str):
-        folds = _column(folds, observations)
-    elif np.isscalar(folds):
-        folds = _random_folds(check_count("folds", folds, least=2), len(index), resolve_seed(seed))
-    else:
-        folds = aligned("folds", in_memory(folds), index)
-    labels = np.asarray(folds, dtype=object)
-    if labels.shape != (len(index),):
-        raise FitscoreError(
-            f"folds must be a number, or one label for each of the {len(index):,} rows; got shape "
-            f"{labels.shape}."
-        )
-    codes = pd.factorize(labels)[0]
-    if (codes < 0).any():
-        raise FitscoreError(f"folds has no label for {rows_named(index[codes < 0])}. Give it one.")
-    return codes
-
-
-def rows_of_folds(fold_of_row: IntArray) -> list[IntArray]:
-    """List the positions of each fold's rows."""
-    edges = np.cumsum(np.bincount(fold_of_row))[:-1]
-    return np.split(np.argsort(fold_of_row, kind="stable"), edges)
-
-
-def _random_folds(count: int, n_rows: int, seed: int) -> IntArray:
-    if count > n_rows:
-        raise FitscoreError(
-            f"{n_rows:,} rows cannot fill {count:,} folds. Use fewer, or folds=None to leave out "
-            "one row at a time."
-        )
-    return stream(seed, "cv folds").permutation(n_rows) % count
-
-
-def _column(name: str, observations: Observations) -> np.ndarray:
-    if name not in observations.columns:
-        raise FitscoreError(
-            f"The fit keeps only the columns that its model uses, and '{name}' is not one of them. "
-            f"Pass the column itself: folds=data[{name!r}]."
-        )
-    return observations.columns[name]

@@ -6,6 +6,8 @@ from fitscore.errors import FitscoreError
 from fitscore.posterior.fit import Fit, posterior_of
 from fitscore.posterior.projected import check_unseen
 from fitscore.posterior.record import Posterior
+from fitscore.scores.given_arrays import source_of_stored
+from fitscore.scores.sources import Source, source_of_fit
 
 
 def need_fit(x: Any, purpose: str, correct: bool | None = None) -> Posterior:
@@ -28,6 +30,20 @@ def need_posterior(x: Any, purpose: str, correct: bool | None = None) -> Posteri
         )
     check_unseen(posterior, posterior.problem)
     return posterior
+
+
+def posterior_source(
+    x: Any, name: str, correct: bool | None, var_name: str | None
+) -> tuple[Source, Posterior | None]:
+    """Return the log-likelihoods, and the posterior that they come from if `x` is a fit."""
+    posterior = need_posterior(x, name, correct) if isinstance(x, Fit) else None
+    source = source_of_fit(posterior) if posterior else source_of_stored(x, var_name)
+    if source.draws < 2:
+        raise FitscoreError(
+            f"{name} measures how the log-likelihood varies between draws, but there is only one "
+            "draw. An array must have shape (draws, rows) or (chains, draws, rows)."
+        )
+    return source, posterior
 
 
 def basis_of(posterior: Posterior | None) -> str | None:

@@ -1,5 +1,6 @@
 """Refitting a model without some rows, and scoring those rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from fitscore.inputs.rows import describe_rows
 from fitscore.posterior.record import Posterior, written
 from fitscore.progress import progress
 from fitscore.scores.surprising_rows import surprising_scores
+from fitscore.scores.verdicts import doubted_refits
 from fitscore.scores.workload import check_refits
 
 # A row's score is a plain average over draws. With fewer effective draws than the first number it
@@ -43,26 +45,21 @@ def held_out(posterior: Posterior, folds: list[IntArray]) -> HeldOut:
     group left with no rows is predicted from its prior.
     """
     problem = written(posterior.problem)
-    check_refits(posterior, len(folds))
     _check_flat_groups(problem, folds)
     scores, moved = np.full((2, problem.n_rows), np.nan)
     surprising = np.zeros(problem.n_rows, bool)
     doubted: list[str] = []
-    with progress(len(folds), "refits") as advance:
-        for fold in folds:
-            refit, unseen = refit_without(posterior, fold)
-            doubted += refit.cautions[:1]
-            scores[fold], surprising[fold], moved[fold] = unseen_scores(posterior, refit, unseen)
-            advance(1)
+    for fold in to_refit(posterior, folds):
+        refit, unseen = refit_without(posterior, fold)
+        doubted += refit.cautions[:1]
+        scores[fold], surprising[fold], moved[fold] = unseen_scores(posterior, refit, unseen)
     if (impossible := scores == -np.inf).any():
         raise RefitError(
             f"The held-out log-likelihood is not finite in "
             f"{describe_rows(impossible, problem.index)}: a model fitted to the other rows calls "
             "that outcome impossible. Check the outcome, or use a likelihood that allows it."
         )
-    cautions = [
-        f"{len(doubted):,} of the refits are in doubt. The first: {first}" for first in doubted[:1]
-    ]
+    cautions = doubted_refits(doubted)
     if (unreliable := surprising & np.isnan(moved)).any():
         cautions.append(
             f"The refits found {describe_rows(unreliable, problem.index)} so surprising that a "
@@ -70,6 +67,15 @@ def held_out(posterior: Posterior, folds: list[IntArray]) -> HeldOut:
             "draws, or use tighter priors."
         )
     return HeldOut(scores, np.flatnonzero(surprising), np.flatnonzero(unreliable), tuple(cautions))
+
+
+def to_refit(posterior: Posterior, folds: list[IntArray]) -> Iterator[IntArray]:
+    """Yield each fold under a progress bar, having refused if there are too many."""
+    check_refits(posterior, len(folds))
+    with progress(len(folds), "refits") as advance:
+        for fold in folds:
+            yield fold
+            advance(1)
 
 
 def unseen_scores(

@@ -16,15 +16,14 @@ from fitscore.posterior.predictive import Predictive
 from fitscore.posterior.record import Posterior
 from fitscore.posterior.report import Report
 from fitscore.posterior.summaries import table, tail_of
-from fitscore.progress import progress
 from fitscore.scores import verdicts
 from fitscore.scores.display import rows_named
 from fitscore.scores.fits import need_posterior
-from fitscore.scores.holdout import RefitError, refit_without
+from fitscore.scores.holdout import RefitError, refit_without, to_refit
 from fitscore.scores.pointwise import psis_weights
 from fitscore.scores.redrawn_groups import redrawn
 from fitscore.scores.small_groups import SUSPECT_K
-from fitscore.scores.workload import check_refits, should_refit
+from fitscore.scores.workload import should_refit
 
 
 def loo_predict(
@@ -72,8 +71,7 @@ def loo_predict(
     check_quantity(of)
     posterior = need_posterior(fit, "loo_predict")
     result = left_out(posterior, of, tail_of(prob), refit)
-    for caution in result.cautions:
-        warn(caution)
+    warn(*result.cautions)
     predictions = table(list(result.summary), posterior.problem.index, prob)
     predictions["pit"] = result.pit(posterior, resolve_seed(seed))
     return predictions
@@ -102,7 +100,7 @@ def left_out(
 
     def fill(rows: slice) -> None:
         log_lik = problem.log_lik(predictive.values, rows)
-        weights, k[rows] = psis_weights(log_lik, None if chains else 1.0, chains or 1)
+        weights, k[rows] = psis_weights(log_lik, chains)
         # A draw that calls the outcome impossible would need an infinite weight.
         if (broken := ~np.isfinite(weights.sum(axis=1))).any():
             weights[broken], k[rows][broken] = 1 / draws, np.inf
@@ -111,7 +109,7 @@ def left_out(
     predictive.each_block(fill)
     suspects = np.flatnonzero((k > SUSPECT_K) & (not posterior.is_approximate))
     for row, own, taught in redrawn(predictive, suspects):
-        weights, (own_k,) = psis_weights(taught[None], None if chains else 1.0, chains or 1)
+        weights, (own_k,) = psis_weights(taught[None], chains)
         if np.isfinite(weights).all() and not own_k > max(k[row], k_threshold(draws)):
             numbers[:, row], k[row] = _block(own, slice(0, 1), of, tail, weights)[:, 0], own_k
     high = verdicts.worst_first(k, k_threshold(draws))
@@ -157,19 +155,16 @@ def _refit(
     posterior: Posterior, rows: IntArray, of: Quantity | None, tail: float, numbers: FloatArray
 ) -> IntArray:
     """Replace these rows' numbers by those of real refits, and return the rows where that fails."""
-    check_refits(posterior, len(rows))
     failed = []
-    with progress(len(rows), "refits") as advance:
-        for row in rows:
-            advance(1)
-            try:
-                other, unseen = refit_without(posterior, row[None])
-            except RefitError:
-                failed.append(row)
-                continue
-            predictive = Predictive(other, unseen, other.values)
-            numbers[:, row] = _block(predictive, slice(0, 1), of, tail, None)[:, 0]
-            failed += [row] if other.cautions else []
+    for fold in to_refit(posterior, list(rows[:, None])):
+        try:
+            other, unseen = refit_without(posterior, fold)
+        except RefitError:
+            failed.append(fold[0])
+            continue
+        predictive = Predictive(other, unseen, other.values)
+        numbers[:, fold] = _block(predictive, slice(0, 1), of, tail, None)
+        failed += [fold[0]] if other.cautions else []
     return np.array(failed, dtype=np.intp)
 
 

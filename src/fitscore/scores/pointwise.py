@@ -63,17 +63,21 @@ def psis_rows(
         }
 
 
-def psis_weights(
-    block: FloatArray, r_eff: float | None = 1.0, chains: int = 1
-) -> tuple[FloatArray, FloatArray]:
+def psis_weights(block: FloatArray, chains: int | None = None) -> tuple[FloatArray, FloatArray]:
     """Return the weights, summing to 1 in each row, that leave that row out; and each row's k."""
     with np.errstate(all="ignore"):
         likelihood, _ = _relative_likelihood(block)
-        efficiency = _efficiency(block, likelihood, r_eff, chains)
+        efficiency = _efficiency(block, likelihood, None if chains else 1.0, chains or 1)
         weights = np.reciprocal(likelihood, out=likelihood)
         k = smooth_weights(weights, tail_lengths(block.shape[1], efficiency))
         weights /= weights.sum(axis=1, keepdims=True)
     return weights, k
+
+
+def log_average(block: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return the log of each row's likelihood, averaged with weights that sum to 1."""
+    shifted, largest = _below_largest(block)
+    return np.asarray(largest + np.log(np.vecdot(np.exp(shifted, out=shifted), weights)))
 
 
 def _below_largest(block: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -14,8 +14,7 @@ from fitscore.density.problem import Problem
 from fitscore.errors import FitscoreError
 from fitscore.pareto import SHORTEST_TAIL, k_threshold, tail_lengths
 from fitscore.scores import verdicts
-from fitscore.scores.criteria import posterior_source
-from fitscore.scores.fits import basis_of, inherited_cautions, need_fit
+from fitscore.scores.fits import basis_of, inherited_cautions, need_fit, posterior_source
 from fitscore.scores.holdout import RefitError, held_out
 from fitscore.scores.pointwise import Columns, psis_rows
 from fitscore.scores.score import Score, announced

@@ -11,7 +11,7 @@ import numpy as np
 
 from fitscore.arrays import FloatArray, checksum, resolve_seed, stream
 from fitscore.blocks import map_blocks
-from fitscore.errors import FitscoreError, check_count, check_size, counted, warn
+from fitscore.errors import FitscoreError, check_count, check_draw_count, counted, warn
 from fitscore.posterior.fit import Fit
 from fitscore.posterior.predictive import Predictive
 from fitscore.posterior.record import Posterior, written
@@ -42,8 +42,7 @@ def r2(fit: Fit) -> float:
     outcome = _varying_outcome(posterior)
     predictive = Predictive.of(posterior)
     means = map_blocks(lambda rows: predictive.moments(rows)[0].mean(axis=1), *_shape(posterior))
-    for caution in inherited_cautions(posterior):
-        warn(caution)
+    warn(*inherited_cautions(posterior))
     return float(1 - _residuals(outcome, np.concatenate(list(means))).var() / np.var(outcome))
 
 
@@ -106,8 +105,7 @@ def bayes_r2(fit: Fit, variance: str = "model") -> FloatArray:
             f"R² is NaN in {counted(undefined, 'draw')}, where both variances overflow or both "
             "are 0. The priors allow absurd outcomes: tighten them, or standardize the predictors."
         )
-    for caution in inherited_cautions(posterior):
-        warn(caution)
+    warn(*inherited_cautions(posterior))
     return shares
 
 
@@ -148,13 +146,12 @@ def loo_r2(
     True True
     """
     draws = check_count("draws", draws)
-    check_size(f"{draws:,} draws", 32 * draws, "Ask for fewer draws.")
+    check_draw_count(draws, 32)
     posterior = need_posterior(fit, "loo_r2", correct)
     outcome = _varying_outcome(posterior)
     predicted = left_out(posterior, None)
     errors = _residuals(outcome, predicted.summary[0])
-    for caution in predicted.cautions:
-        warn(caution)
+    warn(*predicted.cautions)
     return _bootstrap(errors, outcome, draws, resolve_seed(seed))
 
 

@@ -142,6 +142,5 @@ class Score:
 
 def announced(score: Score) -> Score:
     """Issue a score's cautions as warnings. `compare` uses the quiet forms and names the model."""
-    for caution in score.cautions:
-        warn(caution)
+    warn(*score.cautions)
     return score

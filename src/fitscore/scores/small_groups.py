@@ -3,7 +3,7 @@
 import numpy as np
 
 from fitscore.arrays import FloatArray
-from fitscore.fitting.marginal.left_out import LeftOut
+from fitscore.fitting.marginal.left_out import GroupIntegral
 from fitscore.posterior.record import Posterior
 from fitscore.scores.pointwise import Columns, psis_rows
 
@@ -16,7 +16,7 @@ def mend_small_groups(posterior: Posterior, columns: Columns, r_eff: FloatArray 
     suspects = np.flatnonzero(columns["pareto_k"] > SUSPECT_K)
     if not suspects.size or posterior.is_approximate:
         return
-    if not (left_out := LeftOut.of(posterior.problem, posterior.values)):
+    if not (left_out := GroupIntegral.of(posterior.problem, posterior.values)):
         return
     for row in suspects:
         if not (found := left_out.log_lik(np.array([row]))):

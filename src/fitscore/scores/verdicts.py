@@ -1,5 +1,7 @@
 """Put the diagnostics of scores into words."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -51,7 +53,7 @@ def _steadier(rows: Observations) -> str:
     is_continuous = rows.family is None and not np.any(rows.discrete)
     if thicker := _THICKER.get("Normal" if is_continuous else rows.family):
         return f"If it is an outlier, try the thicker tails of {thicker}."
-    return "Check such a row's predictors, or try tighter priors."
+    return "If its predictors are extreme, try tighter priors."
 
 
 def too_few_draws(draws: int) -> str:
@@ -82,6 +84,11 @@ def influential(labels: pd.Index, worst: float, draws: int, rows: Observations) 
         "row sways the posterior so much that it was scored by a real refit, which psis(fit, "
         f"refit=True) does without this warning. Look at the row. {_steadier(rows)}"
     )
+
+
+def doubted_refits(cautions: Sequence[str]) -> list[str]:
+    """Sum up one caution from each refit that has any."""
+    return [f"{len(cautions):,} of the refits are in doubt. The first: {x}" for x in cautions[:1]]
 
 
 def folds_refitted(count: int, total: int) -> str:

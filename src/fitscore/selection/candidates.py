@@ -13,7 +13,7 @@ from fitscore.density.shown import CodedTerm, coded_terms
 from fitscore.errors import FitscoreError, listing, suggestion
 from fitscore.inputs import recipes
 from fitscore.language.derived import Columns, Rescaled
-from fitscore.language.expression import ONE, ZERO, Node, apply, fold, leaves, walk
+from fitscore.language.expression import ONE, ZERO, Node, apply, fold, leaves
 from fitscore.language.notation import plain
 
 _LINKS = {"Normal": "", "Bernoulli": "inv_logit", "Binomial": "inv_logit", "Poisson": "exp"}
@@ -195,7 +195,7 @@ def _linear_predictor(problem: Problem) -> tuple[str, Form]:
             "and keep each group's rows together with folds=; or make the groups a category."
         )
     link, node = _LINKS[family], likelihood.arguments[family == "Binomial"]
-    if not link and any(x in problem.table.rows for x in walk([likelihood.argument("sigma")])):
+    if not link and problem.table.has_rows(likelihood.argument("sigma")):
         raise FitscoreError(
             "select needs one sigma for all rows, and this model's differs from row to row: "
             f"`{plain(likelihood.argument('sigma'))}`. Fit it with a single sigma."

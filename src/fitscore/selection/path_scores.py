@@ -6,10 +6,11 @@ import numpy as np
 
 from fitscore.arrays import FloatArray, IntArray
 from fitscore.blocks import blocks, one_blas_thread
+from fitscore.fitting.importance.proposals import evenly_chosen
 from fitscore.inputs.rows import describe_rows
 from fitscore.posterior.record import Posterior, written
 from fitscore.scores.holdout import refit_without, unseen_scores
-from fitscore.scores.pointwise import psis_weights
+from fitscore.scores.pointwise import log_average, psis_weights
 from fitscore.selection.candidates import Candidates, Rows
 from fitscore.selection.forward_search import search, sharing
 from fitscore.selection.projectors import Draws, Projector
@@ -57,7 +58,7 @@ class Validation:
         """Leave out each of some rows by PSIS."""
         posterior, problem = self.posterior, written(self.posterior.problem)
         log_lik = problem.rows(rows).log_lik(posterior.values)
-        weights, _ = psis_weights(log_lik, None if posterior.chains else 1.0, posterior.chains or 1)
+        weights, _ = psis_weights(log_lik, posterior.chains)
         projector = projector_of(self.candidates, posterior)
         paths = search(projector, weights, self.size, self.forced)
         left_out = projector.rows.take(rows)
@@ -72,7 +73,7 @@ class Validation:
                     else _elpd(projector, None, *sample)
                 )
                 gaps[folds, size] = _elpd(projector, terms, *sample) - full
-        return Scored(paths, _log_average(log_lik, weights), gaps)
+        return Scored(paths, log_average(log_lik, weights), gaps)
 
     @one_blas_thread
     def by_refit(self, rows: IntArray) -> Scored:
@@ -109,7 +110,7 @@ def _elpd(
     elpd = np.empty(len(rows.y))
     for some in blocks(len(elpd), weights.shape[1], size=2**16):
         log_lik = projector.log_lik(rows.take(some), columns, *parameters)
-        elpd[some] = _log_average(log_lik, weights if len(weights) == 1 else weights[some])
+        elpd[some] = log_average(log_lik, weights if len(weights) == 1 else weights[some])
     return elpd
 
 
@@ -124,14 +125,6 @@ def _thinned(projector: Projector, weights: FloatArray, n_rows: int) -> tuple[Dr
     if weights.shape[1] <= most:
         return slice(None), weights
     mixture = weights.mean(axis=0)
-    edges = np.cumsum(mixture)
-    picked = np.searchsorted(edges, edges[-1] * (np.arange(most) + 0.5) / most)
-    draws, counts = np.unique(picked, return_counts=True)
+    draws, counts = np.unique(evenly_chosen(mixture, most, 0.5), return_counts=True)
     own = weights[:, draws] * (counts / mixture[draws])
     return draws, own / own.sum(axis=1, keepdims=True)
-
-
-def _log_average(log_lik: FloatArray, weights: FloatArray) -> FloatArray:
-    peak = log_lik.max(axis=1)
-    likelihood = log_lik - peak[:, None]
-    return np.asarray(peak + np.log(np.vecdot(np.exp(likelihood, out=likelihood), weights)))

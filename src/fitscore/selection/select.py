@@ -14,12 +14,13 @@ from fitscore.errors import FitscoreError, check_count, counted, warn
 from fitscore.pareto import k_threshold
 from fitscore.posterior.fit import Fit
 from fitscore.posterior.record import Posterior, written
-from fitscore.scores.crossval import assign_folds, rows_of_folds
 from fitscore.scores.display import rows_named
 from fitscore.scores.fits import inherited_cautions, need_posterior
+from fitscore.scores.folds import split_of
 from fitscore.scores.psis import quiet_psis
 from fitscore.scores.score import standard_error
 from fitscore.scores.sources import source_of_fit
+from fitscore.scores.verdicts import doubted_refits
 from fitscore.scores.workload import check_refits
 from fitscore.selection.candidates import candidates_of
 from fitscore.selection.path_scores import Scored, Validation, order_of, projector_of
@@ -120,9 +121,8 @@ def select(
             "Some draws call a row that was left out impossible, so it has no score. Look for an "
             "extreme predictor, or fit the full model with tighter priors."
         )
-    cautions = (*inherited_cautions(posterior), *cautions, *_of_refits(scored.cautions))
-    for caution in cautions:
-        warn(caution)
+    cautions = (*inherited_cautions(posterior), *cautions, *doubted_refits(scored.cautions))
+    warn(*cautions)
     table = _table(scored, order, groups, validate)
     table.insert(0, "term", ["", *(candidates.terms[term].name for term in order)])
     suggested, best = suggest(scored.gaps, groups, len(forced), validate)
@@ -196,21 +196,12 @@ def _plan(
             return Folds(np.flatnonzero(~is_high), list(high[:, None])), None, basis, ()
         why = f", since Pareto k is high in {counted(len(high), 'row')}"
     observations = source_of_fit(posterior).observations
-    fold_of_row = assign_folds(_FOLDS if folds is None else folds, observations, seed)
-    sizes = np.bincount(fold_of_row)
-    if len(sizes) < 2:
-        raise FitscoreError("folds has one label, which leaves no rows to fit. Give at least two.")
-    check_refits(posterior, len(sizes))
-    members = rows_of_folds(fold_of_row)
-    are_groups = isinstance(folds, str) or not (folds is None or np.isscalar(folds))
-    basis = f"{start} in {len(sizes):,} folds, each with a real refit{why}."
-    if are_groups:
+    split = split_of(_FOLDS if folds is None else folds, observations, seed)
+    check_refits(posterior, len(split.members))
+    basis = f"{start} in {len(split.members):,} folds, each with a real refit{why}."
+    if split.groups is not None:
         basis += " Each fold is a group, and the standard errors count groups."
-    return Folds(fold_of_row[:0], members), fold_of_row if are_groups else None, basis + end, ()
-
-
-def _of_refits(cautions: tuple[str, ...]) -> list[str]:
-    return [f"{len(cautions):,} of the refits are in doubt. The first: {x}" for x in cautions[:1]]
+    return Folds(np.arange(0), split.members), split.groups, basis + end, ()
 
 
 def _table(

@@ -16,11 +16,15 @@ def effective_size(weights: FloatArray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def resample(weights: FloatArray, draws: int, rng: np.random.Generator) -> IntArray:
+def evenly_chosen(weights: FloatArray, draws: int, offset: float) -> IntArray:
     """Choose positions systematically, which repeats none whose share is below 1 / draws."""
     totals = np.cumsum(weights)
-    marks = (np.arange(draws) + rng.random()) / draws * totals[-1]
-    return rng.permutation(np.searchsorted(totals, marks, side="right"))
+    marks = (np.arange(draws) + offset) / draws * totals[-1]
+    return np.asarray(np.searchsorted(totals, marks, side="right"))
+
+
+def resample(weights: FloatArray, draws: int, rng: np.random.Generator) -> IntArray:
+    return rng.permutation(evenly_chosen(weights, draws, rng.random()))
 
 
 def tempered(log_weights: FloatArray, least: float) -> tuple[FloatArray, float]:

@@ -30,7 +30,7 @@ from fitscore.fitting.marginal.term_columns import (
     is_scalar,
     size_of,
 )
-from fitscore.language.expression import ONE, Node, leaves
+from fitscore.language.expression import ONE, Node
 from fitscore.language.operations import Value
 
 # Beyond the first limit, only the learned scales of effects count, as in a horseshoe.
@@ -98,7 +98,7 @@ class Design:
     def _check(self, term: Term) -> None:
         """Refuse a multiplier that differs between the rows that share an effect."""
         problem = self.problem
-        if any(node in problem.table.rows for node in leaves([term.multiplier], "data")):
+        if problem.table.has_rows(term.multiplier):
             raise NoFormError
         is_single = term.effect and not problem.structure.priors[term.effect].axis
         if is_single and not is_scalar(problem, term.multiplier):

@@ -20,7 +20,6 @@ from fitscore.fitting.marginal.conditional import applied, inverse_root
 from fitscore.fitting.marginal.design import largest_grouping
 from fitscore.fitting.marginal.form import Form, NoFormError, form_of
 from fitscore.fitting.marginal.row_likelihood import kernel_of
-from fitscore.language.expression import leaves
 from fitscore.language.operations import Value
 
 # Beyond this many rows times nodes for one fold, a refit is about as quick.
@@ -37,7 +36,7 @@ class _GroupRows(NamedTuple):
     givens: list[FloatArray]
 
 
-class LeftOut:
+class GroupIntegral:
     """A posterior's draws, shape (draws, parameters), for the largest grouping in its model."""
 
     def __init__(self, problem: Problem, form: Form, values: FloatArray) -> None:
@@ -45,7 +44,7 @@ class LeftOut:
         priors = [problem.structure.priors[name] for name in self.names]
         self._terms = [(t, data) for t, data in form.terms.items() if t.effect in self.names]
         multipliers = [term.multiplier for term, _ in self._terms]
-        if not grouping or any(node in problem.table.rows for node in leaves(multipliers, "data")):
+        if not grouping or problem.table.has_rows(*multipliers):
             raise NoFormError
         self._problem, self._form, self._values = problem, form, np.asfortranarray(values)
         self._codes = problem.known(grouping)
@@ -57,7 +56,7 @@ class LeftOut:
         self._nodes, self._log_masses = _grid(len(priors), problem.distribution.is_normal)
 
     @classmethod
-    def of(cls, problem: AnyProblem, values: FloatArray) -> "LeftOut | None":
+    def of(cls, problem: AnyProblem, values: FloatArray) -> "GroupIntegral | None":
         """Return None if the model has no grouping whose effects can be integrated out."""
         if not isinstance(problem, Problem):
             return None

@@ -12,7 +12,7 @@ from fitscore.density.problem import Problem
 from fitscore.density.program import Program
 from fitscore.fitting.marginal.design import Design, largest_grouping
 from fitscore.fitting.marginal.form import PREDICTOR, Form
-from fitscore.language.expression import Node, apply, fold, leaf, leaves, walk
+from fitscore.language.expression import Node, apply, fixed_parts, leaf, leaves
 from fitscore.language.operations import Value
 from fitscore.language.structure import Structure
 
@@ -82,9 +82,6 @@ class Rows:
 def kernel_of(structure: Structure, form: Form) -> tuple[Program, list[Node]]:
     """Return the log likelihood of `given` 0 equal rows, and its parts without the predictor."""
     density = structure.log_density(structure.likelihood, structure.outcome, form.arguments)
-    moves: dict[Node, bool] = {}
-    fold(density, lambda node, args: node is PREDICTOR or any(args), moves)
-    used = dict.fromkeys(arg for node in walk([density]) if moves[node] for arg in node.args)
-    fixed = [node for node in used if not moves[node] and node.op != "number"]
+    fixed = fixed_parts([density], lambda node: node is PREDICTOR)
     count = leaf("given", 0)
     return Program([count * density], [PREDICTOR, count, *fixed]), fixed

@@ -1,15 +1,14 @@
 """The unconstrained scale on which the sampler moves."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from fitscore.arrays import FloatArray
-from fitscore.density.bounds import Bounds
 from fitscore.density.problem import ALL_ROWS, Problem
-from fitscore.language.expression import Node
-from fitscore.language.operations import Value, inv_logit
+from fitscore.language.expression import ZERO, Node, apply, leaf
+from fitscore.language.graph import Variable
+from fitscore.language.operations import Value
 from fitscore.language.structure import implied_bounds, limits_of
 
 
@@ -36,43 +35,49 @@ class FreeScale:
     problem: Problem
     non_centred: frozenset[str] = frozenset()
 
-    def unconstrained(self, values: FloatArray) -> FloatArray:
-        free = self.problem.bounds.unconstrain(values)
-        for name, entries, first, second in self._moving(values):
-            if name in self.non_centred:
-                free[:, entries] = (free[:, entries] - first) / second
-            else:
-                own = values[:, entries]
-                free[:, entries] = np.log((own - first) / (second - own))
-        return free
+    def expression(self, prior: Variable, free: Node, arguments: list[Node]) -> tuple[Node, Node]:
+        """Return a parameter in terms of its `free` value, and the log of its derivative."""
+        distribution, log_slope = prior.distribution, ZERO
+        given: dict[str | None, Node] = dict(zip(distribution.arguments, arguments, strict=True))
+        if prior.name in self.non_centred:
+            log_slope = apply("log", given[distribution.scale])
+            free = given[distribution.location] + given[distribution.scale] * free
+        bounds, ends = implied_bounds(self.problem.structure, prior.name), []
+        for bound, limit, op in zip(
+            bounds, distribution.limits, ("maximum", "minimum"), strict=True
+        ):
+            own = leaf("number", bound) if np.isfinite(bound) else None
+            ends.append(apply(op, given[limit], own) if limit and own else given.get(limit, own))
+        floor, ceiling = ends
+        if floor and ceiling:
+            logistic = apply("log", ceiling - floor) - free - 2 * apply("softplus", -free)
+            return floor + (ceiling - floor) * apply("inv_logit", free), log_slope + logistic
+        return (floor + apply("exp", free), log_slope + free) if floor else (free, log_slope)
 
     def constrained(self, free: FloatArray) -> FloatArray:
-        bounds = self.problem.bounds
-        with np.errstate(over="ignore"):
-            values = bounds.constrain(free)[0]
-            for name, entries, first, second in self._moving(values):
-                if name in self.non_centred:
-                    own = Bounds(bounds.lower[entries], bounds.upper[entries])
-                    values[:, entries] = own.constrain(first + second * free[:, entries])[0]
-                else:
-                    values[:, entries] = first + (second - first) * inv_logit(free[:, entries])
+        values = free.copy()
+        # Each parameter is still free when its turn comes, and its parents no longer are.
+        for prior in self.problem.structure.parents_first:
+            node, _ = self.expression(prior, leaf("parameter", prior.name), list(prior.arguments))
+            (values[:, self.problem.slices[prior.name]],) = self._evaluate([node], values)
         return values
 
-    def _moving(self, values: FloatArray) -> Iterator[tuple[str, slice, Value, Value]]:
-        """Yield each location and scale, or pair of limits, parents first, from `values` as is."""
+    def unconstrained(self, values: FloatArray) -> FloatArray:
         structure, bounds = self.problem.structure, self.problem.bounds
-
-        def evaluate(nodes: list[Node]) -> list[Value]:
-            return [np.transpose(x) for x in self.problem.evaluate(nodes, values, ALL_ROWS)]
-
-        for name in filter(structure.priors.__contains__, structure.graph.parents_first):
-            prior, entries = structure.priors[name], self.problem.slices[name]
+        free = bounds.unconstrain(values)
+        for name, prior in structure.priors.items():
+            entries, family = self.problem.slices[name], prior.distribution
             limits = [limit for limit in limits_of(prior) if limit]
             if name in self.non_centred:
-                roles = (prior.distribution.location, prior.distribution.scale)
-                location, scale = evaluate([prior.argument(role) for role in roles if role])
-                yield name, entries, location, scale
+                roles = [prior.argument(role) for role in (family.location, family.scale) if role]
+                location, scale = self._evaluate(roles, values)
+                free[:, entries] = (free[:, entries] - location) / scale
             elif any(map(structure.varies, limits)):
-                floor, ceiling = evaluate(limits)
-                lower = np.maximum(bounds.lower[entries], floor)
-                yield name, entries, lower, np.minimum(bounds.upper[entries], ceiling)
+                floor, ceiling = self._evaluate(limits, values)
+                above = values[:, entries] - np.maximum(bounds.lower[entries], floor)
+                below = np.minimum(bounds.upper[entries], ceiling) - values[:, entries]
+                free[:, entries] = np.log(above / below)
+        return free
+
+    def _evaluate(self, nodes: list[Node], values: FloatArray) -> list[Value]:
+        return [np.transpose(x) for x in self.problem.evaluate(nodes, values, ALL_ROWS)]

@@ -90,10 +90,10 @@ class Separation:
 
     def _store(self, node: Node) -> Node:
         """Store an expression that holds no parameter, afresh: equal numbers may later differ."""
-        value, rows = self._problem.known(node), self._problem.table.rows
+        value = self._problem.known(node)
         if np.ndim(value) == 2:
             return self._whole(value)
-        per_row = any(part in rows for part in leaves([node], "data", "codes"))
+        per_row = self._problem.table.has_rows(node)
         return self._column(value) if per_row else self._numbers(value)
 
     def _expression(self, root: Node) -> Node:
@@ -129,28 +129,9 @@ class Separation:
             place = (number, start, len(span) if prior.axis else None)
             self._done[leaf("parameter", prior.name)] = leaf("entries", place)
         self.order += [position for span in spans for position in span]
-        value, log_slope = self._constrained(priors[0], leaf("free", number), arguments)
+        value, log_slope = self._scale.expression(priors[0], leaf("free", number), arguments)
         self._blocks.append((sum(map(len, spans)), value))
         return problem.structure.log_density(priors[0], value, arguments) + log_slope
-
-    def _constrained(self, prior: Variable, free: Node, arguments: list[Node]) -> tuple[Node, Node]:
-        """Return what `FreeScale.constrained` computes, and the log of its derivative."""
-        distribution, log_slope = prior.distribution, ZERO
-        given: dict[str | None, Node] = dict(zip(distribution.arguments, arguments, strict=True))
-        if prior.name in self._scale.non_centred:
-            log_slope = apply("log", given[distribution.scale])
-            free = given[distribution.location] + given[distribution.scale] * free
-        bounds, ends = implied_bounds(self._problem.structure, prior.name), []
-        for bound, limit, op in zip(
-            bounds, distribution.limits, ("maximum", "minimum"), strict=True
-        ):
-            own = leaf("number", bound) if np.isfinite(bound) else None
-            ends.append(apply(op, given[limit], own) if limit and own else given.get(limit, own))
-        floor, ceiling = ends
-        if floor and ceiling:
-            logistic = apply("log", ceiling - floor) - free - 2 * apply("softplus", -free)
-            return floor + (ceiling - floor) * apply("inv_logit", free), log_slope + logistic
-        return (floor + apply("exp", free), log_slope + free) if floor else (free, log_slope)
 
     def _pointwise(self) -> Node:
         structure = self._problem.structure
@@ -205,11 +186,7 @@ def _grouped(problem: Problem) -> list[list[Variable]]:
     for name, prior in structure.priors.items():
         if not structure.graph.parents[name]:
             families[prior.distribution.name, *implied_bounds(structure, name)].append(prior)
-    dependent = [
-        [structure.priors[name]]
-        for name in structure.graph.parents_first
-        if name in structure.priors and structure.graph.parents[name]
-    ]
+    dependent = [[x] for x in structure.parents_first if structure.graph.parents[x.name]]
     return [families[key] for key in sorted(families)] + dependent
 
 

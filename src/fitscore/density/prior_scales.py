@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fitscore.arrays import FloatArray
+from fitscore.density.problem import Problem
 from fitscore.errors import FitscoreError, listing
 from fitscore.inputs import columns
 from fitscore.inputs.containers import column_labels, has_columns, in_memory
+from fitscore.language.formula_writer import FAMILIES
+from fitscore.language.shrinkage import Outcome
 
 # A subset of standardized rows, or 0/1 columns beside z-scores, stays well within this ratio.
 _MOST_UNEVEN = 5
@@ -56,7 +59,7 @@ def shared_scale(X: Any, y: ArrayLike, r2: float, *, family: str | None = None) 
     """
     outcome, family = _outcome(y, family)
     _, p, spread = _measure(X, outcome)
-    return float(explained_sd(outcome, r2, family) / (np.sqrt(p) * spread))
+    return float(_sizes(outcome, r2, family)[0] / (np.sqrt(p) * spread))
 
 
 def horseshoe_scales(
@@ -115,10 +118,10 @@ def horseshoe_scales(
             f"relevant must be a number above 0 and below the {p} columns of X, got {relevant!r}. "
             "If you expect every predictor to matter, use shared_scale."
         )
-    noise = noise_on_link(outcome, family)
+    explained, noise = _sizes(outcome, r2, family)
     return {
         "tau_0": float(noise * relevant / ((p - relevant) * np.sqrt(n) * spread)),
-        "slab": float(explained_sd(outcome, r2, family) / (np.sqrt(relevant) * spread)),
+        "slab": float(explained / (np.sqrt(relevant) * spread)),
     }
 
 
@@ -126,44 +129,19 @@ def _between(value: Any, low: float, high: float) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and low < float(value) < high
 
 
-def explained_sd(y: FloatArray, r2: float, family: str) -> float:
-    """Return the sd of a linear predictor that explains the share `r2` of the variance of `y`."""
+def _sizes(y: FloatArray, r2: float, family: str) -> tuple[float, float]:
+    """Return the sd of a linear predictor that explains the share `r2`, and that of the noise.
+
+    Both are on the scale of the link, and the second is 1 if the model has a sigma.
+    """
     if not _between(r2, 0, 1):
         raise FitscoreError(f"r2 must lie between 0 and 1 (0.3 for 30%), but it is {r2!r}.")
-    if family == "bernoulli":
-        return logit_sd(float(y.mean()), r2)
-    if family in _LOG_LINK:
-        # The mean is then lognormal, with a variance of mean**2 * (exp(sd**2) - 1).
-        return float(np.sqrt(np.log1p(r2 * y.var(ddof=1) / y.mean() ** 2)))
-    return float((np.log(y) if family == "lognormal" else y).std(ddof=1) * np.sqrt(r2))
-
-
-def noise_on_link(y: FloatArray, family: str) -> float:
-    """Return the sd of one row's noise on the scale of the link, or 1 if the model has a sigma."""
-    mean = y.mean()
-    if family == "bernoulli":
-        return float(1 / np.sqrt(mean * (1 - mean)))
-    if family == "poisson":
-        return float(1 / np.sqrt(mean))
-    return float(y.std(ddof=1) / mean) if family in _LOG_LINK else 1.0
-
-
-def logit_sd(mean: float, r2: float) -> float:
-    """Find the normal log odds whose probability has this mean, and explains the share `r2`."""
-    from scipy.optimize import brentq
-    from scipy.special import expit
-
-    z = np.linspace(-8, 8, 2001)
-    weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
-
-    def excess(sd: float) -> float:
-        reach = 40 + 8 * sd
-        centre = brentq(lambda a: float(weights @ expit(a + sd * z)) - mean, -reach, reach)
-        return float(weights @ (expit(centre + sd * z) - mean) ** 2) / (mean * (1 - mean)) - r2
-
-    if excess(100) < 0:
-        raise FitscoreError(f"r2 = {r2} would leave a yes-or-no outcome no doubt. Guess lower.")
-    return float(brentq(excess, 0, 100))
+    modelled = "log(y)" if family == "lognormal" else "y"
+    outcome = Outcome(modelled, FAMILIES[family].link, "1", is_poisson=family == "poisson")
+    text = f"y ~ Normal(m, {outcome.noise}); m ~ Normal(0, {outcome.explained(repr(float(r2)))})"
+    problem = Problem(text, {"y": y})
+    noise, explained = (problem.known(it.argument("sigma")) for it in problem.structure.variables)
+    return float(explained), float(noise)
 
 
 def _outcome(y: ArrayLike, family: str | None) -> tuple[FloatArray, str]:
