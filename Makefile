@@ -24,7 +24,8 @@ test-newest: .env-newest/.ready
 	$(RUN_NEWEST) python -m pytest --numprocesses 2 --dist loadfile
 
 test-quick: .env/.ready
-	$(RUN) python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+	OPENBLAS_NUM_THREADS=1 $(RUN) python -m pytest --numprocesses 2 --dist loadfile -m "not slow" \
+		--ignore tests/chapters --ignore tests/pymc --ignore tests/stress --ignore tests/studies
 
 lint: .env/.ready
 	$(RUN) ruff check

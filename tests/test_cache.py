@@ -68,6 +68,7 @@ def test_key_follows_library_versions(monkeypatch):
     assert cache.key("test") != KEY
 
 
+@pytest.mark.slow
 def test_key_is_stable_between_processes_and_follows_our_source(tmp_path):
     shutil.copytree(Path(fs.__file__).parent, tmp_path / "fitscore")
     script = (

@@ -140,6 +140,7 @@ def test_silent_host_times_out_with_the_cure(register, monkeypatch):
 
 
 @pytest.mark.parametrize("faults", [("503", "stall"), ("cut short", "hang up", "error page")])
+@pytest.mark.slow
 def test_a_host_that_fails_and_then_answers_is_tried_again(faults, register, monkeypatch):
     left, done = list(faults), threading.Event()
 

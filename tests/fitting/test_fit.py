@@ -121,6 +121,7 @@ def test_comments_spacing_and_the_order_of_rows_leave_the_draws_alone():
     np.testing.assert_allclose(fs.fit(LINE, data).values, fs.fit(retyped, data[::-1]).values)
 
 
+@pytest.mark.slow
 def test_many_rows_need_only_a_pilot_unless_a_category_is_rare():
     rng = np.random.default_rng(3)
     y, g = rng.random(6000) < 0.4, (np.arange(6000) < 5).astype(int)

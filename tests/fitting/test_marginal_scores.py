@@ -24,6 +24,7 @@ def left_out(rows, groups, log_prior):
 
 
 @pytest.mark.parametrize("text", EXPECTED["reed frogs"]["models"])
+@pytest.mark.slow
 def test_one_row_to_a_group(text):
     """Quadrature over the mean, the sd and each tank's effect gives -134.9."""
     frogs = load_or_skip("reedfrogs").assign(tank=range(48))
@@ -85,6 +86,7 @@ def test_leaving_out_districts(case):
         assert fs.cv(fs.fit(text, data), folds=data.district).elpd == pytest.approx(exact, abs=0.6)
 
 
+@pytest.mark.slow
 def test_binary_rows_with_a_correlated_slope_agree_with_refits():
     rng = np.random.default_rng(7)
     g, x = np.arange(120) // 4, rng.normal(size=120)

@@ -132,6 +132,7 @@ def test_constants_must_be_used_and_unambiguous():
         fs.quap(fs.Model(CLEAN, x=1), DATA)
 
 
+@pytest.mark.slow
 def test_a_sum_of_hundreds_of_terms_fits_shows_and_pickles():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(700, 600)), rng.normal(size=700)

@@ -101,6 +101,7 @@ def test_each_line_is_one_draw_with_other_predictors_held():
         plots.lines(fit)
 
 
+@pytest.mark.slow
 def test_groups_get_a_curve_each_and_labels_stay_text():
     data = CARS.assign(price=["$5 to $9", "a_b"] * 25)
     model = (
@@ -245,6 +246,7 @@ def test_coefficients_can_be_sorted_and_cut_short():
     assert from_the_top(top=3, sort=True) == "dab"
 
 
+@pytest.mark.slow
 def test_an_outcome_with_no_mean_is_drawn_by_its_median():
     fit = fs.fit("log(dist) ~ StudentT(4, a + b * speed, s)" + PRIORS, CARS, draws=1000)
     plot = plots.bands(fit)

@@ -172,6 +172,7 @@ def test_the_wells_have_the_published_average_predictive_comparisons():
     assert_allclose(found, [-0.20, 0.06, 0.12], atol=0.006)
 
 
+@pytest.mark.slow
 def test_a_formula_codes_only_some_rows_at_a_time():
     rng = np.random.default_rng(1)
     rows = pd.DataFrame({"g": np.arange(1000) % 200, "y": rng.normal(size=1000)})

@@ -179,6 +179,7 @@ RARE = {"y": np.repeat([0, 1], [190, 10])}
 COIN = "y ~ Bernoulli(p); p ~ Beta(2, 2)"
 
 
+@pytest.mark.slow
 def test_a_density_is_not_ranked_against_a_probability():
     coin, normal = fs.fit(COIN, RARE), fs.fit(FLAT, RARE)
     for function in (fs.compare, fs.pairwise_se):

@@ -99,6 +99,7 @@ def test_grouped_folds_have_their_closed_form(fit):
         assert fs.cv(fit, same).elpd == score.elpd
 
 
+@pytest.mark.slow
 def test_cv_agrees_with_refits_one_by_one(monkeypatch):
     # With the same normals in every fit, the comparison is exact.
     monkeypatch.setattr("fitscore.density.problem.fingerprint_of", lambda *_: 0)

@@ -91,6 +91,7 @@ def test_a_prior_has_nothing_to_leave_out():
 
 
 @pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.slow
 def test_small_groups_need_no_refits(size):
     # With known scales the outcomes are jointly normal, so each given the rest has a closed form.
     groups, rng = np.arange(12 * size) // size, np.random.default_rng(1)

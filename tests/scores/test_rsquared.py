@@ -127,6 +127,7 @@ def test_a_prior_draw_with_infinite_noise_explains_nothing():
     assert np.isfinite(fs.bayes_r2(fit)).all()
 
 
+@pytest.mark.slow
 def test_a_group_for_each_row_explains_nothing_once_that_row_is_left_out():
     """With its only row left out, a group's effect is a draw from its prior, whose mean is 0."""
     data = {"y": np.random.default_rng(1).normal(0, 3, 60), "g": np.arange(60)}

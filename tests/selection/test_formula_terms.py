@@ -83,6 +83,7 @@ def test_an_interaction_enters_after_its_parts():
     assert fs.select(fit, force="z:I(t - 2)").order == ["z", "I(t - 2)", "z:I(t - 2)", "x"]
 
 
+@pytest.mark.slow
 def test_each_fold_learns_its_own_knots_and_centres():
     data, groups = table(), np.arange(150) % 3
     formula = fs.Formula("log(price) ~ bs(x, df=4) + g + z")

@@ -135,6 +135,7 @@ def rows_of(data, rows):
     return {name: value[rows] for name, value in data.items()}
 
 
+@pytest.mark.slow
 def test_folds_repeat_the_whole_procedure_on_their_own_rows():
     data = simulated(rows=120, slopes=(0.3, 0.3, 0.3, 0))
     model = NORMAL.replace("a, b ~", "a ~ Normal(mean(y), 1); b ~")
@@ -216,6 +217,7 @@ def test_forced_terms_come_first_and_stay():
         selection.project(0)
 
 
+@pytest.mark.slow
 def test_what_is_outside_the_matrix_stays_and_a_spline_is_one_term():
     data = simulated("poisson")
     data |= {"B": fs.bspline(data["X"].pop("x0"), knots=3), "z": data["X"].pop("x1")}
@@ -244,6 +246,7 @@ def test_no_size_may_be_good_enough():
         selection.project()
 
 
+@pytest.mark.slow
 def test_a_poor_full_model_does_not_set_the_bar():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(60, 200))

@@ -60,6 +60,7 @@ def test_a_grid_may_be_empty_or_hold_any_object():
     assert table.x.tolist() == [2, 6, 3, 7]
 
 
+@pytest.mark.slow
 def test_streams_are_independent_across_cells_replicates_and_seeds():
     tables = [replicate(draw, {"n": [1, 2]}, 2000, seed=seed) for seed in (1, 2)]
     x = pd.concat(tables).x.to_numpy()
@@ -79,6 +80,7 @@ def test_a_replicate_does_not_depend_on_the_rest_of_the_study():
     assert large.query("n == 2 and s == 1").x[:20].tolist() == small.x.tolist()
 
 
+@pytest.mark.slow
 def test_default_seeds_are_fresh_repeatable_and_leave_rng_alone():
     def function(rng, n):
         first, second = (fs.sim_plants(2).h0[0] for _ in range(2))

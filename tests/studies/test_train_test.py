@@ -43,6 +43,7 @@ def test_psis_tracks_exact_cross_validation(n):
     assert abs(error.mean()) < 3.5 * error.sem() < 0.15
 
 
+@pytest.mark.slow
 def test_a_replicate_does_not_depend_on_the_rest_of_the_study():
     small = study(30, 2, 0.5, 20, ALL, cache=False)
     large = study([30, 10], [4, 2], [1, 0.5], 210, ALL, cache=False)
