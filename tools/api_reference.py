@@ -15,6 +15,7 @@ from tools.api_examples import script
 # A section for each subpackage or module that defines a public name.
 AREAS = {
     "language": "Models and priors",
+    "density": "Models and priors",
     "fitting": "Fitting",
     "posterior": "Summarising and predicting",
     "scores": "Scoring and comparing",

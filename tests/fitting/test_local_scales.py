@@ -8,6 +8,8 @@ from scipy.special import expit, softmax
 from stress.effort import EFFORT
 
 import fitscore as fs
+from fitscore.density.problem import Problem
+from fitscore.fitting.marginal.overlooked import overlooked
 
 HORSESHOE = "y ~ Normal(X @ b, 1); b = z * lam * tau; z[X] ~ Normal(0, 1); lam[X] ~ HalfCauchy(1)"
 pytestmark = pytest.mark.slow
@@ -30,8 +32,8 @@ def by_quadrature(X, y, tau):
 @pytest.mark.parametrize("others", [2, 18])
 @pytest.mark.parametrize(
     ("gap", "signal"),
-    [(1.0, [4, 0]), (0.002, [8, 0]), (0.01, [0, 6.5]), (0.01, [0, 10])],
-    ids=["unrelated", "twins", "may matter only together", "matter only together"],
+    [(1.0, [4, 0]), (0.002, [8, 0]), (0.01, [0, 6.5]), (0.01, [0, 10]), (0.001, [0, 12])],
+    ids=["unrelated", "twins", "may matter only together", "matter only together", "and far out"],
 )
 def test_a_pair_of_columns_among_orthogonal_ones(gap, signal, others):
     """Orthogonal columns have independent posteriors, so each needs only its own small grid."""
@@ -96,3 +98,46 @@ def test_named_priors_are_calibrated(prior):
         fit = fs.fit(text, {"X": X, "y": y}, draws=1000)
         ranks.append((fs.link(fit, name="b") < b).mean(axis=0))
     assert stats.kstest(np.ravel(ranks), "uniform").pvalue > 0.001
+
+
+def with_a_difference(rows, columns, effect, parts=1):
+    """x0 is nearly the sum of the next few columns, and the outcome follows what is left of it."""
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    left = data.pop("x0")
+    data.insert(0, "x0", data.iloc[:, :parts].sum(axis=1) + 0.05 * left)
+    return data.assign(y=rng.normal(effect * left + data.x5))
+
+
+def recovers(fit, name, truth):
+    return abs(fit.draws[name].mean() - truth) < 3 * fit.draws[name].std() < truth / 2
+
+
+def test_a_difference_is_found_among_more_columns_than_rows():
+    """Against the coefficient that made the data."""
+    fit = fs.fit(fs.Formula("y ~ .", prior="horseshoe"), with_a_difference(50, 52, effect=8))
+    assert fit.method == "marginal"
+    assert recovers(fit, "x0", 8 / 0.05)
+
+
+def test_where_nuts_would_miss_a_difference_fit_refuses_and_its_cure_works():
+    formula, data = fs.Formula("y ~ .", prior="horseshoe"), with_a_difference(200, 70, effect=1)
+    with pytest.raises(fs.FitscoreError, match=r"columns 'x0', 'x1' is almost .* its difference"):
+        fs.fit(formula, data)
+    assert recovers(fs.fit(formula, data.assign(x0=data.x0 - data.x1)), "x0", 1 / 0.05)
+
+
+@pytest.mark.parametrize("family", ["normal", "student", "bernoulli", "poisson"])
+@pytest.mark.parametrize("parts", [1, 3])
+def test_the_check_names_the_columns_only_if_their_difference_matters(family, parts):
+    formula, rng = fs.Formula("y ~ .", family, "horseshoe"), np.random.default_rng(2)
+    for effect in (0, 1):
+        data = with_a_difference(400, 8, effect, parts)
+        data["y"] = {"bernoulli": data.y > 0, "poisson": rng.poisson(np.exp(data.y / 2))}.get(
+            family, data.y
+        )
+        # Draws like those of chains that stayed among the shrunk coefficients.
+        problem = Problem(formula, data)
+        values = np.tile(problem.prior_scales()[0], (20, 1))
+        found = overlooked(problem, values)
+        assert (found and found.names) == ([f"x{i}" for i in range(parts + 1)] if effect else None)

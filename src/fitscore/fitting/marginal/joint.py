@@ -23,7 +23,7 @@ class NormalJoint:
     is_exact = True
 
     def __init__(self, problem: Problem, form: Form) -> None:
-        self.design = Design(problem, form)
+        self.problem, self.design = problem, Design(problem, form)
         self.gram = Gram.of_normal_rows(self.design)
 
     @property
@@ -107,7 +107,7 @@ class GeneralJoint(NormalJoint):
     is_exact = False
 
     def __init__(self, problem: Problem, form: Form) -> None:
-        self.rows = Rows(problem, form)
+        self.problem, self.rows = problem, Rows(problem, form)
         self.design = self.rows.design
         self.sites: Sites | None = None
         self.groups = Groups(self.rows, node_counts(len(self.design.local_positions))[0])

@@ -43,7 +43,12 @@ def findings_of(
             f"max_treedepth from {settings.max_treedepth}."
         )
         slow = replace(slow, tuning=f"{slow.tuning} {deeper}")
-    return [x for x in (_divergences(run, settings, centred), _missed_mode(run, labels), slow) if x]
+    missed = _missed_mode(run, labels) or _overlooked(run)
+    return [x for x in (_divergences(run, settings, centred), missed, slow) if x]
+
+
+def has_missed_a_peak(run: Arrays) -> bool:
+    return bool(run["missed_mode"].size or run["overlooked"].size)
 
 
 def judged(run: Arrays) -> tuple[FloatArray, FloatArray]:
@@ -93,6 +98,19 @@ def _missed_mode(run: Arrays, labels: Sequence[str]) -> Finding | None:
         "chains missed.",
         "Use fit, which can draw from all of them.",
         "use priors that rule out the modes you do not mean.",
+    )
+
+
+def _overlooked(run: Arrays) -> Finding | None:
+    if not (names := run["overlooked"].tolist()):
+        return None
+    return Finding(
+        f"One of the columns {listing(map(repr, names))} is almost determined by the rest, but "
+        "what is left of it predicts the outcome. That takes large, opposite coefficients, which "
+        "the prior resists and the chains may have missed.",
+        "",
+        "replace one of those columns by its difference from the rest, or by its residuals from "
+        "a regression on them.",
     )
 
 

@@ -18,6 +18,7 @@ from fitscore.fitting.nuts.diagnostics import (
     LEAST_ESS,
     assurance_of,
     findings_of,
+    has_missed_a_peak,
     judged,
 )
 from fitscore.fitting.nuts.runs import Runs
@@ -70,7 +71,7 @@ def trusted_run(runs: Runs, draws: int) -> Arrays:
     best = _best_attempt(runs, Settings(length, _CHAINS, 500, _first_accept(runs.problem), 10))
     findings = findings_of(best.run, runs.problem.labels, best.settings)
     cautions = [finding.with_model_cure() for finding in findings]
-    if not best.has_mixed or best.run["missed_mode"].size or best.divergent > _RARE_DIVERGENCES:
+    if not best.has_mixed or has_missed_a_peak(best.run) or best.divergent > _RARE_DIVERGENCES:
         raise FitscoreError(
             "No route gave draws that can be trusted, though NUTS was retried. "
             f"{' '.join(cautions)} mcmc returns the chains regardless, for plots.trace to show."
@@ -93,6 +94,8 @@ def _best_attempt(runs: Runs, first: Settings) -> _Attempt:
 
     size = len(runs.problem.labels)
     best = attempt(first)
+    if best.run["overlooked"].size:
+        return best
     # Neither change suits every model: with much data in each group, the centred form is better.
     if not best.passes and runs.centred:
         best = _better(best, attempt, non_centred=True)
@@ -100,7 +103,7 @@ def _best_attempt(runs: Runs, first: Settings) -> _Attempt:
         best = _better(best, attempt, correlations=True)
     fitting = MAX_ARRAY_BYTES // (24 * _CHAINS * (size + 10))
     longest = min(_MOST_LENGTHENING * first.draws, fitting)
-    while not best.run["missed_mode"].size:
+    while not has_missed_a_peak(best.run):
         settings = _cured(best, longest, first.draws * _CHAINS, runs.problem.n_rows + size)
         if settings == best.settings:
             break

@@ -3,12 +3,15 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from fitscore.arrays import stream
 from fitscore.blocks import one_blas_thread
 from fitscore.cache import Arrays
 from fitscore.density.problem import Problem
 from fitscore.density.protocols import AnyProblem
 from fitscore.errors import require
+from fitscore.fitting.marginal.overlooked import overlooked
 from fitscore.fitting.mode.modes import Mode
 from fitscore.fitting.nuts import chain_starts
 from fitscore.fitting.nuts.free_scale import FreeScale, centred_priors
@@ -62,7 +65,10 @@ class Runs:
             chains = [self._compiled[form]] * settings.chains
             run = sampler.run_chains(chains, list(problem.slices), settings, seed)
         values = run["values"]
-        missed = chain_starts.missed_mode(self._modes, values.reshape(-1, values.shape[2]))
-        run["missed_mode"] = missed
+        draws = values.reshape(-1, values.shape[2])
+        run["missed_mode"] = chain_starts.missed_mode(self._modes, draws)
+        run["overlooked"] = np.array(
+            missed.names if (missed := overlooked(problem, draws)) else (), str
+        )
         run.update(measure(values))
         return run
