@@ -30,7 +30,7 @@ def api_targets(site: Path) -> dict[str, str]:
 
 def link_names(html: str, targets: dict[str, str], api: str) -> str:
     # In prose, a bare `fit` or `prior` may be one of the page's variables or arguments.
-    variables = set(re.findall(r'(\w+) ?<span class="op">=</span>', html))
+    variables = set(re.findall(r'\b(\w++) ?<span class="op">=</span>', html))
 
     def link(text: str, name: str) -> str:
         if name not in targets:

@@ -4,19 +4,42 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from tools.execute import can_load, execute_stale
 from tools.frozen import Frozen, tracking_problems
 from tools.kernels import forked_kernels
+from tools.pacing import Pacing
 from tools.pages import QUARTO, ROOT, Page, book_pages
 
 
-def render(environment: dict[str, str]) -> list[str]:
-    """Assemble the site from the executed pages, and return Quarto's warnings."""
+def build(pages: list[Page], environment: dict[str, str]) -> list[str]:
+    """Execute the stale pages and assemble the site, side by side. Return Quarto's warnings."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as beside:
+        pacing = Pacing(pages, Path(folder))
+        warnings = beside.submit(render, pacing, environment)
+        try:
+            if errors := execute_stale(pages, environment, pacing.ready):
+                sys.exit("\n\n".join(errors))
+        except BaseException:
+            pacing.give_up()
+            raise
+        return warnings.result()
+
+
+def render(pacing: Pacing, environment: dict[str, str]) -> list[str]:
+    if not pacing.may_start():
+        return []
     warnings = []
     with subprocess.Popen(
-        [QUARTO, "render"], cwd=ROOT, env=environment, stderr=subprocess.PIPE, encoding="utf-8"
+        [QUARTO, "render", *pacing.options],
+        cwd=ROOT,
+        env=environment | pacing.environment,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
     ) as quarto:
         for line in quarto.stderr or ():
             print(line, end="", flush=True)
@@ -45,10 +68,11 @@ def main() -> None:
     pages = book_pages()
     # Every core has a page already, and idle BLAS threads spin.
     own = {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    # conda-forge's Quarto looks for its HTML parser in the wrong place, and takes a slower one.
+    if "DENO_DOM_PLUGIN" in os.environ:
+        own["QUARTO_DENO_DOM"] = os.environ["DENO_DOM_PLUGIN"]
     with forked_kernels(os.environ | own) as environment:
-        if errors := execute_stale(pages, environment):
-            sys.exit("\n\n".join(errors))
-        problems = [*render(environment), *cell_warnings(pages)]
+        problems = [*build(pages, environment), *cell_warnings(pages)]
     if strict:
         downloads = sorted({name for page in pages for name in page.downloads})
         problems += [f"Could not download {name}." for name in downloads if not can_load(name)]

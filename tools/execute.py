@@ -12,9 +12,9 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -40,25 +40,34 @@ MOST_WORKERS, MOST_IN_A_BATCH = 4, 6
 _BLANK = "function Pandoc(page) return pandoc.Pandoc({}, page.meta) end"
 
 
-def execute_stale(pages: list[Page], environment: dict[str, str] | None = None) -> list[str]:
-    """Bring the output of every page up to date, and return what went wrong."""
+def execute_stale(
+    pages: list[Page],
+    environment: dict[str, str] | None = None,
+    ready: Callable[[Page], None] = lambda _: None,
+) -> list[str]:
+    """Bring every page up to date, tell `ready` of each that is, and return what went wrong."""
     stale = [page for page in pages if page.freezes and not is_current(page)]
     offline = [page for page in stale if not all(map(can_load, page.downloads))]
     problems = list(_keep_tracked_output(offline))
-    # Slow pages go first, so that the workers finish together.
-    queue = sorted(
-        set(stale) - set(offline), key=lambda page: (not page.mentions_mcmc, -len(page.text))
-    )
+    queue = [page for page in stale if page not in offline]
+    for page in set(pages) - set(stale if problems else queue):
+        ready(page)
+
+    def run(batch: list[Page]) -> list[str]:
+        errors = execute(batch, environment)
+        for page in () if errors else batch:
+            ready(page)
+        return errors
+
     workers = min(os.process_cpu_count() or 1, MOST_WORKERS)
     with ThreadPoolExecutor(workers) as pool:
-        errors = pool.map(partial(execute, environment=environment), _batches(queue, workers))
-        return [*problems, *chain.from_iterable(errors)]
+        return [*problems, *chain.from_iterable(pool.map(run, _batches(queue, workers)))]
 
 
 def _batches(queue: list[Page], workers: int) -> Iterator[list[Page]]:
     """Let a few pages share each start of Quarto, and fewer towards the end."""
     while queue:
-        size = min(math.ceil(len(queue) / (2 * workers)), MOST_IN_A_BATCH)
+        size = min(math.ceil(len(queue) / (workers + 1)), MOST_IN_A_BATCH)
         yield queue[:size]
         queue = queue[size:]
 

@@ -69,6 +69,7 @@ def serve(listener: socket.socket) -> None:
     for name in PRELOADED:
         importlib.import_module(name)
     gc.freeze()
+    gc.set_threshold(100_000)  # Compiling and drawing make many objects, and few are garbage.
     while True:
         connection, _ = listener.accept()
         if not os.fork():

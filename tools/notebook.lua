@@ -69,9 +69,6 @@ local as_plain_markdown = {
 
 function Pandoc(page)
   local blocks = page.blocks:walk(without_outputs):walk(as_plain_markdown)
-  while blocks[1].t ~= "Header" do
-    blocks:remove(1) -- The breadcrumbs.
-  end
   blocks:insert(2, pandoc.read(INSTALL).blocks[1])
   return pandoc.Pandoc(blocks)
 end

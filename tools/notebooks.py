@@ -21,8 +21,9 @@ KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 def notebook(html: str) -> nbformat.NotebookNode:
     options = ["--from=html", "--to=ipynb", "--wrap=none", f"--lua-filter={TO_NOTEBOOK}"]
-    unfolded = re.sub(r"<summary>.*?</summary>", "", html, flags=re.S)
-    text = subprocess.check_output([*PANDOC, *options], input=unfolded, encoding="utf-8")
+    # No notebook keeps these, and pandoc is slow to read them.
+    html = re.sub(r'<(summary|script|nav|style)\b.*?</\1>|src="data:[^"]*"', "", html, flags=re.S)
+    text = subprocess.check_output([*PANDOC, *options], input=html, encoding="utf-8")
     result: nbformat.NotebookNode = nbformat.reads(text, as_version=4)
     result.cells = [cell for cell in result.cells if cell.source.strip()]
     result.metadata.kernelspec = KERNEL

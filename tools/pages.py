@@ -99,7 +99,7 @@ class Page:
 
     @property
     def mentions_mcmc(self) -> bool:
-        """Whether the page may run a sampler, and so be slow and vary between machines."""
+        """Whether the page may run a sampler, and so vary between machines."""
         return "mcmc" in self.text.lower()
 
     @property

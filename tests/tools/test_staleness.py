@@ -31,8 +31,17 @@ def test_a_page_is_executed_again_when_its_inputs_change(book, executed, changed
     execute.mark_current(book.page)
     path = book.root / changed
     book.write(changed, (path.read_text() if path.exists() else "") + "\n")
-    assert execute.execute_stale(book.pages) == []
+    ready = []
+    assert execute.execute_stale(book.pages, ready=ready.append) == []
     assert executed == ([book.page] if again else [])
+    assert set(ready) == set(book.pages)
+
+
+def test_a_page_that_fails_is_never_ready(book, executed, monkeypatch):
+    monkeypatch.setattr(execute, "execute", lambda batch, environment: ["It failed."])
+    ready = []
+    assert execute.execute_stale(book.pages, ready=ready.append) == ["It failed."]
+    assert ready == book.pages[:1]
 
 
 def test_offline_a_page_keeps_its_output_unless_it_was_edited(book, executed, monkeypatch, capsys):
