@@ -47,6 +47,9 @@ def test_mcmc_diagnostics_are_those_of_arviz():
     fit = KINDS["mcmc"]()
     tree = fit.to_arviz()
     theirs = az.summary(tree, round_to="none")
+    # The summary has used these quantiles since ArviZ 1.4, and 11% and 89% before.
+    tails = az.ess(tree, method="tail", prob=(0.055, 0.945))
+    theirs["ess_tail"] = [float(tails[name]) for name in theirs.index]
     for name in ("r_hat", "ess_bulk", "ess_tail"):
         assert_allclose(getattr(fit, name), theirs[name])
         assert_allclose(fs.precis(fit)[name], theirs[name], atol=0.5)

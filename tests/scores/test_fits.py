@@ -203,11 +203,10 @@ def test_minutes_of_refits_must_be_asked_for(function, monkeypatch):
         function(fs.fit("y ~ Normal(X @ b, 0.1); b ~ Normal(0, 1)", data))
 
 
-def test_a_row_that_no_refit_can_predict_stays_unreliable():
+def test_a_row_that_no_refit_can_predict_is_refused():
     fit = fs.fit("y ~ Normal(a[g], 1); a[g] ~ Flat()", {"y": [0.0] * 20 + [3], "g": [0] * 20 + [1]})
-    with pytest.warns(fs.FitscoreWarning) as caught:
-        assert list(fs.psis(fit).unreliable) == [20]
-    assert "a flat prior cannot stand in" in str(caught[0].message)
+    with pytest.raises(fs.FitscoreError, match="a flat prior cannot stand in"):
+        fs.psis(fit)
 
 
 @pytest.mark.parametrize(

@@ -177,3 +177,14 @@ def test_a_long_run_shows_progress_only_to_someone_watching(monkeypatch, capsys)
     monkeypatch.setattr("fitscore.progress.someone_is_watching", lambda: True)
     fs.cv(fit, 3)
     assert "0/3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("function", [fs.psis, fs.loo_predict, fs.loo_r2])
+def test_a_row_that_needs_a_refit_and_cannot_have_one_is_refused(function):
+    data = {"u": np.eye(30)[0], "y": np.random.default_rng(0).normal(size=30) + 9 * np.eye(30)[0]}
+    fit = fs.fit("y ~ Normal(a + b * scale(u), 1); a, b ~ Normal(0, 10)", data)
+    message = r"without row 0 failed.*`u` is the same in every row.*\(fit, refit=False\)"
+    with pytest.raises(fs.FitscoreError, match=message):
+        function(fit)
+    with pytest.warns(fs.FitscoreWarning, match="Pareto k"):
+        assert list(fs.psis(fit, refit=False).unreliable) == [0]

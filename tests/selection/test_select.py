@@ -357,3 +357,14 @@ fs.select(fs.fit({NORMAL!r}, {{"X": X[:, 1:], "y": X[:, 0]}}), folds=3)
 assert not {{"dask", "distributed"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_many_rows_are_searched_and_projected_as_statsmodels_would(family):
+    data = simulated(family, rows=20_000, slopes=np.linspace(-0.3, 0.4, 5))
+    fit = fs.fit(MODELS[family], data, draws=500)
+    selection, means = fs.select(fit, 3, folds=2, workers=0), fs.link(fit)
+    assert selection.order == plain_search(family, data, means.mean(axis=0), 3)
+    expected = glm(family, data, means[-1], selection.order[:2]).params
+    assert selection.project(2).values[-1] == pytest.approx(expected, abs=1e-5)

@@ -109,3 +109,9 @@ def test_more_coefficients_than_rows_and_flat_priors_work():
 def test_bad_arguments_are_refused(change, message):
     with pytest.raises(fs.FitscoreError, match=message):
         study(**{"n": 20, "k": 2, "prior_sd": 1, "replicates": 2} | change)
+
+
+def test_a_small_study_starts_no_workers(monkeypatch):
+    monkeypatch.setattr("fitscore.studies.study.run_on_dask", None)
+    small = fs.sim_train_test(20, [1, 3], 1, 100, cache=False)
+    assert small.equals(study(20, [1, 3], 1, 100, cache=False))

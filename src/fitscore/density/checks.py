@@ -57,9 +57,19 @@ def check_finite(problem: BoundModel, roots: tuple[Node, ...], line: Line) -> No
             names = [name_of(x) for x in data_leaves([node], {}) if x.op != "statistic"]
             at = problem.structure.graph.lines[names[0]] if names and not line.hint else line
             raise at.error(
-                f"`{plain(node)}` is {_where(problem, node, finite)}. Look for the log or root of "
-                "a number that is not positive, or a division by zero; change or drop those rows."
+                f"`{plain(node)}` is {_where(problem, node, finite)}. {_cure(problem, node)}"
             )
+
+
+def _cure(problem: BoundModel, node: Node) -> str:
+    for part in leaves([node], "statistic"):
+        function, column = part.value
+        if function == "sd" and not np.any(problem.known(part)):
+            return f"`{plain(column)}` is the same in every row, so drop it or leave it unscaled."
+    return (
+        "Look for the log or root of a number that is not positive, or a division by zero; "
+        "change or drop those rows."
+    )
 
 
 def _check_arguments(problem: BoundModel, variable: Variable) -> None:

@@ -18,5 +18,6 @@ def measure(values: FloatArray) -> Arrays:
             "r_hat": stats.rhat(series if len(values) > 1 else halves),
             "ess_bulk": stats.ess(series, method="bulk"),
             # These are the tails that ArviZ's own summary uses by default.
-            "ess_tail": stats.ess(series, method="tail", prob=0.89),
+            # At the ends of the 89% interval.
+            "ess_tail": stats.ess(series, method="tail", prob=0.055),
         }

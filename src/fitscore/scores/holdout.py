@@ -1,6 +1,7 @@
 """Refitting a model without some rows, and scoring those rows."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,18 @@ _MOST_SURPRISES = 30
 
 class RefitError(FitscoreError):
     """The model cannot be fitted without some rows, or cannot then predict them."""
+
+
+@contextmanager
+def refits_for_high_k(function: str) -> Iterator[None]:
+    """If a refit fails, say why it was tried, since the caller may not have asked for one."""
+    try:
+        yield
+    except RefitError as error:
+        raise RefitError(
+            f"Pareto k is too high to trust the weights, so a real refit was needed. {error} "
+            f"To see the unreliable numbers all the same, use {function}(fit, refit=False)."
+        ) from None
 
 
 @dataclass(frozen=True)

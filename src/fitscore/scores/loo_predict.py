@@ -19,7 +19,7 @@ from fitscore.posterior.summaries import table, tail_of
 from fitscore.scores import verdicts
 from fitscore.scores.display import rows_named
 from fitscore.scores.fits import need_posterior
-from fitscore.scores.holdout import RefitError, refit_without, to_refit
+from fitscore.scores.holdout import refit_without, refits_for_high_k, to_refit
 from fitscore.scores.pointwise import psis_weights
 from fitscore.scores.redrawn_groups import redrawn
 from fitscore.scores.small_groups import SUSPECT_K
@@ -154,23 +154,20 @@ def _block(
 def _refit(
     posterior: Posterior, rows: IntArray, of: Quantity | None, tail: float, numbers: FloatArray
 ) -> IntArray:
-    """Replace these rows' numbers by those of real refits, and return the rows where that fails."""
-    failed = []
+    """Replace these rows' numbers by those of real refits, and return the rows still in doubt."""
+    doubted = []
     for fold in to_refit(posterior, list(rows[:, None])):
-        try:
+        with refits_for_high_k("loo_predict"):
             other, unseen = refit_without(posterior, fold)
-        except RefitError:
-            failed.append(fold[0])
-            continue
         predictive = Predictive(other, unseen, other.values)
         numbers[:, fold] = _block(predictive, slice(0, 1), of, tail, None)
-        failed += [fold[0]] if other.cautions else []
-    return np.array(failed, dtype=np.intp)
+        doubted += [fold[0]] if other.cautions else []
+    return np.array(doubted, dtype=np.intp)
 
 
 def _unreliable(labels: pd.Index, tried_refits: bool) -> str:
     cure = (
-        "Refitting without such a row failed too, so use fit(model, data), or tighter priors."
+        "The refit without such a row is in doubt too, so use fit(model, data), or tighter priors."
         if tried_refits
         else "For sound ones, use loo_predict(fit, refit=True)."
     )

@@ -15,7 +15,7 @@ from fitscore.errors import FitscoreError
 from fitscore.pareto import SHORTEST_TAIL, k_threshold, tail_lengths
 from fitscore.scores import verdicts
 from fitscore.scores.fits import basis_of, inherited_cautions, need_fit, posterior_source
-from fitscore.scores.holdout import RefitError, held_out
+from fitscore.scores.holdout import held_out, refits_for_high_k
 from fitscore.scores.pointwise import Columns, psis_rows
 from fitscore.scores.score import Score, announced
 from fitscore.scores.small_groups import mend_small_groups
@@ -51,8 +51,8 @@ def psis(
         estimated for each row where there are Markov chains, and is 1 otherwise.
     refit
         Whether to score the rows whose k is too high by refitting without them. By default it does,
-        but refuses if that would take over about two minutes. True waits longer, and does not
-        warn. False gives plain PSIS, as does `correct=False`.
+        but refuses if one fails or they would take over about two minutes. True waits longer, and
+        does not warn. False gives plain PSIS, as does `correct=False`.
     correct
         By default a `quap` fit is scored by its own draws. False scores the normal approximation
         itself, as McElreath (2020) does, which exaggerates both k and the penalty.
@@ -101,13 +101,9 @@ def quiet_psis(
     held, cure = None, "refit the model without each such row"
     if posterior and (refit or (isinstance(posterior.problem, Problem) and not too_few_draws)):
         cure = "use psis(fit, refit=True)"
-        try:
-            if should_refit(posterior, len(high), refit, f"use cv(fit, folds=10); or {cure}"):
+        if should_refit(posterior, len(high), refit, f"use cv(fit, folds=10); or {cure}"):
+            with refits_for_high_k("psis"):
                 held = held_out(posterior, list(high[:, None]))
-        except RefitError as error:
-            if refit:
-                raise
-            cautions, cure = (*cautions, str(error)), "use tighter priors"
     if held:
         columns["penalty"][high] += columns["elpd"][high] - held.lppd[high]
         columns["elpd"][high], errors[high] = held.lppd[high], 0.0

@@ -98,9 +98,10 @@ class _Newton:
     def __init__(self, projector: Projector, weights: FloatArray) -> None:
         self._projector, rows = projector, projector.rows
         self._targets = np.zeros((len(weights), len(rows.y)))
-        for some in blocks(weights.shape[1], len(rows.y), size=2**20):
-            predictor = projector.coefficients[:, some].T @ rows.X.T + rows.offset
-            self._targets += weights[:, some] @ projector.mean(predictor)
+        used = np.flatnonzero(weights.any(axis=0))
+        for some in blocks(len(used), len(rows.y), size=2**20):
+            predictor = projector.coefficients[:, used[some]].T @ rows.X.T + rows.offset
+            self._targets += weights[:, used[some]] @ projector.mean(predictor)
         # Each fold's latest fit, less the offset, from which its next one starts.
         self._fitted = np.zeros_like(self._targets)
         self._is_fitted = np.zeros(len(weights), dtype=bool)

@@ -18,6 +18,8 @@ from fitscore.selection.projectors import Draws, Projector
 # Rows times draws, for one submodel: scored if it is normal, and otherwise fitted by Newton.
 _NORMAL_BUDGET, _NEWTON_BUDGET = 2_000_000, 100_000
 _FEWEST_DRAWS = 100
+# A search needs only the draws' mean prediction, which 400 give to a twentieth of its sd.
+_SEARCH_BUDGET, _FEWEST_TO_SEARCH = 8_000_000, 400
 # In elpd, for one row.
 _FAR_OFF = 4
 
@@ -39,9 +41,12 @@ def projector_of(candidates: Candidates, posterior: Posterior) -> Projector:
 
 
 def order_of(projector: Projector, size: int, forced: list[int]) -> IntArray:
-    """Search with all the draws alike, for one path of shape (1, size)."""
+    """Search with the draws alike, for one path of shape (1, size)."""
     draws = len(projector.sigma)
-    return search(projector, np.full((1, draws), 1 / draws), size, forced)
+    most = max(_SEARCH_BUDGET // len(projector.rows.y), _FEWEST_TO_SEARCH)
+    used = min(most, draws) if projector.link else draws
+    counts = np.bincount(evenly_chosen(np.ones(draws), used, 0.5), minlength=draws)
+    return search(projector, counts[None] / used, size, forced)
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,9 +67,13 @@ class Projector:
         coordinates = centre + spread
         if self.link:
             basis, full = self.in_rows(span), self.coefficients[:, draws]
+            # Least squares misses alike for all draws, so each block starts by the last one's miss.
+            miss = np.zeros((len(centre), 1))
             for some in blocks(len(sigma), len(basis) * (len(centre) + 4), size=2**19):
                 target = self.mean(self.rows.offset + full[:, some].T @ self.rows.X.T)
-                coordinates[:, some] = self.closest(basis, target, coordinates[:, some].T)[0].T
+                found = self.closest(basis, target, (coordinates[:, some] + miss).T)[0].T
+                miss = np.median(found - coordinates[:, some], axis=1, keepdims=True)
+                coordinates[:, some] = found
         else:
             missed = (self.centre - span.basis @ centre)[:, 0]
             squares = self._squares[draws] - np.einsum("ij,ij->j", spread, spread)

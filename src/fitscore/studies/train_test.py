@@ -14,12 +14,14 @@ from fitscore.errors import FitscoreError, check_count, check_size, listing, sug
 from fitscore.studies import deviances
 from fitscore.studies.cells import cells_of, labels, values_of
 from fitscore.studies.chunk import Cell
+from fitscore.studies.cluster import current_client
 from fitscore.studies.deviances import Predictions, Samples
 from fitscore.studies.study import run_study
 
 CRITERIA = ("waic", "psis", "cv")
 _COLUMNS = ("train", "test", *CRITERIA)
 _ROWS_PER_BATCH = 10_000
+_WORTH_A_CLUSTER = 2.5  # Seconds of one core. Starting workers takes over one.
 _NARROWEST_PRIOR = 1e-100
 _WIDEST_SATURATED_PRIOR = 1e4  # Beyond it, 1 - leverage is lost to rounding.
 
@@ -66,7 +68,7 @@ def sim_train_test(
         Correlations of the outcome with the first predictors. Their squares add up to the
         share of its variance that they explain, so to at most 1.
     client, cache, seed, workers
-        As in `replicate`.
+        As in `replicate`, but by default a study of a second or two runs in this process.
 
     Returns
     -------
@@ -98,6 +100,10 @@ def sim_train_test(
         (cell["n"], cell["k"], cell["prior_sd"] if cell["k"] > 1 else 1.0) for cell in cells
     ]
     distinct = {setting: dict(zip(grid, setting, strict=True)) for setting in settings}
+    seconds = replicates * sum(compute.seconds(n, k) for n, k, _ in distinct)
+    is_unplaced = client is None and workers is None and current_client() is None
+    if is_unplaced and seconds < _WORTH_A_CLUSTER:
+        workers = 0
     rows = run_study(
         compute, list(distinct.values()), replicates, client, cache, workers, trusted=True
     )
@@ -134,6 +140,10 @@ class _TrainTest:
                     stream(self.seed, f"train/test draws {n} {k} {batch.start + sets.start}"),
                 )
             yield np.column_stack([scores[name] for name in _COLUMNS])[wanted]
+
+    def seconds(self, n: int, k: int) -> float:
+        """Return roughly how long one replicate takes."""
+        return n * (7e-8 * max(k, len(self.rho)) + 4e-5 * self.psis)
 
     def samples(self, n: int, k: int, first: int) -> tuple[Samples, Samples]:
         """Return the training and test sets of the batch that starts at replicate `first`."""
