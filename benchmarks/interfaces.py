@@ -1,7 +1,7 @@
 """One analysis, step by step, as a script, in a Jupyter kernel and as a Quarto page.
 
-Each runs in a fresh process, so first calls pay for their imports. A step's time includes showing
-its result: as text or a PNG file in a script, and by Jupyter's rich display in the others.
+Each runs in a fresh process with an empty cache. A step's time includes showing its result:
+as text or a PNG file in a script, and by Jupyter's rich display in the others.
 """
 
 import json
@@ -16,7 +16,8 @@ from harness import Row
 from jupyter_client.manager import run_kernel
 
 SET_UP = """
-import json, time
+import json, os, time
+os.environ["FITSCORE_CACHE"] = os.path.abspath("cache")
 import pandas as pd, polars as pl, statsmodels.api as sm
 table = {table}
 polars_table = pl.from_pandas(table)

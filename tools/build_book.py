@@ -66,8 +66,8 @@ def main() -> None:
     )
     strict = parser.parse_args().strict
     pages = book_pages()
-    # Every core has a page already, and idle BLAS threads spin.
-    own = {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
+    # Every core has a page already. Idle BLAS threads spin, and each worker is slow to start.
+    own = {"OPENBLAS_NUM_THREADS": "1", "DASK_NUM_WORKERS": "1", "PYTHONPATH": str(ROOT)}
     # conda-forge's Quarto looks for its HTML parser in the wrong place, and takes a slower one.
     if "DENO_DOM_PLUGIN" in os.environ:
         own["QUARTO_DENO_DOM"] = os.environ["DENO_DOM_PLUGIN"]

@@ -239,3 +239,13 @@ def test_a_rendered_notebook_is_quiet_and_cached_across_kernels():
         printed.append(output.text)
     assert printed[0].endswith("True\n")
     assert printed[1] == printed[0].replace("True", "False")
+
+
+def test_a_local_cluster_follows_the_setting_of_dask():
+    def where(rng):
+        time.sleep(0.02)
+        return {"process": os.getpid()}
+
+    with dask.config.set(num_workers=1):
+        [process] = fs.replicate(where, {}, 100, cache=False).process.unique()
+    assert process != os.getpid()

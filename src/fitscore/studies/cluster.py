@@ -55,7 +55,8 @@ def open_pool(client: Any, workers: int | None, most_useful: int) -> Iterator[Po
     with contextlib.ExitStack() as stack:
         processes = None
         if client is None:
-            count = workers or require("dask.system", "dask").CPU_COUNT
+            cores = require("dask.system", "dask").CPU_COUNT
+            count = workers or dask.config.get("num_workers", None) or cores
             processes = stack.enter_context(contextlib.closing(_Processes()))
             processes.launch(min(count, most_useful))  # They load while the scheduler starts.
             client = _start_scheduler(stack, processes)

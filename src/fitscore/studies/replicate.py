@@ -67,8 +67,8 @@ def replicate(
         which sharpens the differences between them. Cells that differ only in an object with no
         name, such as a lambda or a SciPy distribution, are always paired.
     workers
-        How many processes to start on this machine; by default, one per core. With 0 the study
-        runs in this process, where a debugger can reach it.
+        How many processes to start on this machine; by default, Dask's ``num_workers`` setting or
+        one per core. With 0 the study runs in this process, where a debugger can reach it.
 
     Returns
     -------
