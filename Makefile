@@ -25,7 +25,7 @@ test-newest: .env-newest/.ready
 
 test-quick: .env/.ready
 	OPENBLAS_NUM_THREADS=1 $(RUN) python -m pytest --numprocesses 2 --dist loadfile -m "not slow" \
-		--ignore tests/chapters --ignore tests/pymc --ignore tests/stress --ignore tests/studies
+		$(addprefix --ignore tests/,chapters plots pymc stress studies)
 
 lint: .env/.ready
 	$(RUN) ruff check

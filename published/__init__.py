@@ -7,6 +7,9 @@ Each chapter's module has a list called ``NUMBERS``. The tests check every entry
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
+from typing import Any
+
+import fitscore as fs
 
 PARTS = {"Fit": "geocentric", "Score": "overfitting", "Shrink": "many_predictors"}
 
@@ -53,6 +56,11 @@ class Number:
 
     def agrees(self, ours: float) -> bool:
         return abs(ours - self.published) <= self.tolerance
+
+
+def sample(model: Any, data: Any, draws: int = 3000) -> fs.Fit:
+    """Stand in for a source's four chains of `draws`. The tests put `mcmc` here too."""
+    return fs.fit(model, data, 4 * draws)
 
 
 def numbers(part: str) -> list[Number]:

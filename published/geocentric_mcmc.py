@@ -3,28 +3,25 @@
 brms puts the intercept's prior at the mean of every predictor, and reports the intercept at zero.
 """
 
-from functools import cache, partial
+from functools import partial
 
 import fitscore as fs
+import published
 from published import Number
 
 KURZ = "Kurz (2018), ch. 4"
 ADULTS = fs.load("howell1").query("age >= 18")
 UNIFORM, CAUCHY = "Uniform(0, 50)", "HalfCauchy(1)"
-# Long chains and small steps cost little here, and leave the published noise as the main error.
-sample = partial(fs.mcmc, draws=3000, target_accept=0.9)
 
 
-@cache
 def height(prior_sd=20, sigma=CAUCHY, rows=352):
     model = f"height ~ Normal(mu, sigma); mu ~ Normal(178, {prior_sd}); sigma ~ {sigma}"
-    return sample(model, ADULTS[:rows])
+    return published.sample(model, ADULTS[:rows])
 
 
-@cache
 def line(sigma=UNIFORM, rows=352):
     model = "height ~ Normal(a + b * (weight - mean(weight)), sigma); a ~ Normal(178, 100); "
-    return sample(f"{model} b ~ Normal(0, 10); sigma ~ {sigma}", ADULTS[:rows])
+    return published.sample(f"{model} b ~ Normal(0, 10); sigma ~ {sigma}", ADULTS[:rows])
 
 
 def uncentred():
@@ -32,13 +29,14 @@ def uncentred():
     return draws.assign(a=draws.a - draws.b * ADULTS.weight.mean())
 
 
-@cache
 def curve(degree):
     people = fs.load("howell1")
     z = (people.weight - people.weight.mean()) / people.weight.std()
     powers = z.to_numpy()[:, None] ** range(1, degree + 1)
     model = "y ~ Normal(a + X @ b, sigma); a ~ Normal(178, 100); b ~ Normal(0, 10); sigma ~ "
-    draws = sample(model + CAUCHY, {"y": people.height, "X": powers - powers.mean(axis=0)}).draws
+    draws = published.sample(
+        model + CAUCHY, {"y": people.height, "X": powers - powers.mean(axis=0)}
+    ).draws
     draws["a"] -= draws.filter(like="b[") @ powers.mean(axis=0)
     return draws.rename(columns={f"b[{i}]": f"b{i + 1}" for i in range(degree)})
 
@@ -56,11 +54,11 @@ AT_FIFTY = from_model("b4.3", "sec-prediction-mean")
 PARABOLA = from_model("b4.5", "sec-polynomials-parabola")
 
 
-def moments(number, example, draws, published):
+def moments(number, example, draws, printed):
     """List means, good to 0.15 sd, and sds, good to 10%."""
     numbers = []
-    for name, (mean, sd) in published.items():
-        what = f"{example}, by MCMC: {name}"
+    for name, (mean, sd) in printed.items():
+        what = f"{example}, true posterior: {name}"
         numbers += [
             number(what, KURZ, mean, 0.15 * sd, lambda n=name: draws()[n].mean()),
             number(f"{what}, sd", KURZ, sd, 0.1 * sd, lambda n=name: draws()[n].std()),
@@ -68,9 +66,9 @@ def moments(number, example, draws, published):
     return numbers
 
 
-def interval(number, what, bounds, published, sd):
+def interval(number, what, bounds, printed, sd):
     return [
-        number(f"{what}, {end} end", KURZ, published[i], 0.3 * sd, lambda i=i: bounds()[i].item())
+        number(f"{what}, {end} end", KURZ, printed[i], 0.3 * sd, lambda i=i: bounds()[i].item())
         for i, end in enumerate(["lower", "upper"])
     ]
 
@@ -83,9 +81,9 @@ def at_fifty(prob):
     return lambda: fs.hpdi(fs.link(line(), {"weight": [50]}), prob)
 
 
-def correlation(number, example, draws, published):
-    what = f"{example}, by MCMC: correlation of the first two parameters"
-    return number(what, KURZ, published, 0.05, lambda: draws().corr().iloc[0, 1])
+def correlation(number, example, draws, printed):
+    what = f"{example}, true posterior: correlation of the first two parameters"
+    return number(what, KURZ, printed, 0.05, lambda: draws().corr().iloc[0, 1])
 
 
 NUMBERS = [

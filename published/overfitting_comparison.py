@@ -4,6 +4,7 @@ import warnings
 from functools import cache, partial
 
 import fitscore as fs
+import published
 from published import Number
 
 NOTES = "Hench's notes, ch. 7"
@@ -87,13 +88,12 @@ def foxes(name):
     return fs.quap(linear(), {"y": z.weight, "X": z[name.split(" + ")]})
 
 
-@cache
-def cars_by_mcmc():
-    return fs.mcmc(CARS, fs.load("cars"), draws=4000)
+def sampled_cars():
+    return published.sample(CARS, fs.load("cars"), draws=4000)
 
 
-def divorce_by_mcmc(name):
-    return divorce(name, method=fs.mcmc)
+def sampled_divorce(name):
+    return divorce(name, method=published.sample)
 
 
 def plant_gap_se(first, second):
@@ -207,30 +207,30 @@ NUMBERS = [
         why="Our exercise writes this model as a formula, with its default priors.",
     ),
     *each(
-        "Cars: WAIC's {}, by mcmc",
+        "Cars: WAIC's {}, true posterior",
         BRMS,
         {"lppd": -206.62, "penalty": 4.08, "deviance": 421.4},
         0.6,
-        lambda part: getattr(quietly(fs.waic, cars_by_mcmc()), part),
+        lambda part: getattr(quietly(fs.waic, sampled_cars()), part),
         place="WAIC calculation",
         section="sec-waic-waic",
     ),
     *each(
-        "Divorce, {}: PSIS elpd, by mcmc",
+        "Divorce, {}: PSIS elpd, true posterior",
         BRMS,
         {"age": -63.0, BOTH: -63.8, "rate": -69.7},
         0.4,
-        lambda name: quietly(fs.psis, divorce_by_mcmc(name)).elpd,
+        lambda name: quietly(fs.psis, sampled_divorce(name)).elpd,
         place=OUTLIERS,
         section="sec-by-mcmc-divorce",
         decimals=1,
     ),
     *each(
-        "Divorce, {}: Bayesian R², by mcmc",
+        "Divorce, {}: Bayesian R², true posterior",
         BRMS,
         {"age": 0.326, BOTH: 0.329, "rate": 0.130},
         0.01,
-        lambda name: fs.bayes_r2(divorce_by_mcmc(name), variance="residual").mean(),
+        lambda name: fs.bayes_r2(sampled_divorce(name), variance="residual").mean(),
         place="brms R²",
         section="sec-by-mcmc-r2",
         why="These use the variance of the residuals, as brms did. Our chapter uses sigma squared.",

@@ -1,4 +1,8 @@
+from functools import partial
+
 import pytest
+
+import fitscore as fs
 
 
 @pytest.fixture
@@ -7,3 +11,9 @@ def empty_cache(tmp_path, monkeypatch):
     folder = tmp_path / "cache"
     monkeypatch.setenv("FITSCORE_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def published_by_nuts(monkeypatch):
+    # Long chains and small steps leave the published noise as the main error.
+    monkeypatch.setattr("published.sample", partial(fs.mcmc, draws=3000, target_accept=0.9))

@@ -3,7 +3,7 @@
 import pytest
 from downloads import load_or_skip
 
-from published import PARTS, numbers
+from published import PARTS, geocentric_mcmc, numbers
 
 pytestmark = pytest.mark.slow
 
@@ -23,3 +23,12 @@ def test_we_reproduce(number):
     assert number.agrees(ours), (
         f"We get {ours}; {number.source} has {number.published} ± {number.tolerance}."
     )
+
+
+SAMPLED = geocentric_mcmc.NUMBERS + [it for it in numbers("Score") if "true posterior" in it.what]
+
+
+@pytest.mark.usefixtures("published_by_nuts")
+@pytest.mark.parametrize("number", SAMPLED, ids=lambda number: number.what)
+def test_nuts_reproduces_the_published_mcmc_too(number):
+    test_we_reproduce(number)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import fitscore as fs
 from published.geocentric_mcmc import ADULTS, CAUCHY, UNIFORM, curve, height, line
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("published_by_nuts")]
 
 
 def assert_close(draws, expected):
