@@ -42,9 +42,6 @@ def forked_kernels(environment: dict[str, str]) -> Iterator[dict[str, str]]:
     environment = environment | {
         "MPLBACKEND": "module://matplotlib_inline.backend_inline",  # As a kernel would set it.
         "JE_ARROW_MALLOC_CONF": "background_thread:false",  # A fork keeps no threads.
-        # Keep freed memory, since the system is slow to hand it out again.
-        "MALLOC_TRIM_THRESHOLD_": str(2**28),
-        "MALLOC_MMAP_THRESHOLD_": str(2**25),
     }
     with tempfile.TemporaryDirectory() as folder:
         address, spec = f"{folder}/socket", Path(folder, "kernels/python3/kernel.json")

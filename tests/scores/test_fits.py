@@ -207,6 +207,8 @@ def test_a_row_that_no_refit_can_predict_is_refused():
     fit = fs.fit("y ~ Normal(a[g], 1); a[g] ~ Flat()", {"y": [0.0] * 20 + [3], "g": [0] * 20 + [1]})
     with pytest.raises(fs.FitscoreError, match="a flat prior cannot stand in"):
         fs.psis(fit)
+    with pytest.warns(fs.FitscoreWarning, match="Pareto k"):
+        assert list(fs.psis(fit, refit=False).unreliable) == [20]
 
 
 @pytest.mark.parametrize(

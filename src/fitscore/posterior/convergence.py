@@ -17,7 +17,6 @@ def measure(values: FloatArray) -> Arrays:
             # ArviZ needs two chains, so a lone one is compared with itself.
             "r_hat": stats.rhat(series if len(values) > 1 else halves),
             "ess_bulk": stats.ess(series, method="bulk"),
-            # These are the tails that ArviZ's own summary uses by default.
-            # At the ends of the 89% interval.
+            # At the ends of the 89% interval, as in ArviZ's own summary.
             "ess_tail": stats.ess(series, method="tail", prob=0.055),
         }

@@ -67,7 +67,9 @@ def sim_train_test(
     rho
         Correlations of the outcome with the first predictors. Their squares add up to the
         share of its variance that they explain, so to at most 1.
-    client, cache, seed, workers
+    client, cache, seed
+        As in `replicate`.
+    workers
         As in `replicate`, but by default a study of a second or two runs in this process.
 
     Returns
